@@ -1,0 +1,1 @@
+"""Agents for multi-task linear bandits."""

@@ -1,0 +1,1 @@
+"""Estimators and an agent for mixtures of Markov chains and MDPs."""

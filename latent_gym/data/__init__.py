@@ -1,0 +1,1 @@
+"""Trajectories, reading tables and saving arrays."""

@@ -1,0 +1,1 @@
+"""The agent protocol, the loop, sweeps, statistics, plots and reports."""

@@ -18,13 +18,21 @@ _HEADER = "latent_gym"
 
 # JSON holds each of these types as {tag: parts}. Per tag: the type, how to take it apart, how to rebuild it.
 _TAGS: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] = {
-    "dict": (dict, lambda value: [list(value), list(value.values())], lambda k, v: dict(zip(k, v, strict=True))),
+    "dict": (
+        dict,
+        lambda value: [list(value), list(value.values())],
+        lambda k, v: dict(zip(k, v, strict=True)),
+    ),
     "tuple": (tuple, list, lambda *parts: parts),
     "frozenset": (frozenset, list, lambda *parts: frozenset(parts)),
     "bytes": (bytes, lambda value: [value.hex()], bytes.fromhex),
     "datetime": (dt.datetime, lambda value: [value.isoformat()], dt.datetime.fromisoformat),
     "date": (dt.date, lambda value: [value.isoformat()], dt.date.fromisoformat),
-    "generator": (np.random.Generator, lambda rng: [rng.bit_generator.state], lambda state: _generator(state)),
+    "generator": (
+        np.random.Generator,
+        lambda rng: [rng.bit_generator.state],
+        lambda state: _generator(state),
+    ),
     "Discrete": (
         spaces.Discrete,
         lambda space: [space.n, space.start, space.dtype.name],

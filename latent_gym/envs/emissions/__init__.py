@@ -1,0 +1,1 @@
+"""How hidden states show themselves: as ids, vectors or images."""

@@ -71,7 +71,7 @@ def episode_steps(episodes: list[Any], what: str) -> list[Any]:
     """Each episode's observations or actions, one hashable a step. Minari stores them one array a field."""
     steps = [_by_step(episode) for episode in episodes]
     if any(isinstance(each, np.ndarray) and each.dtype.kind == "f" for each in episodes):
-        sample = list(itertools.islice(itertools.chain.from_iterable(steps), 10_000))
+        sample = list(itertools.islice(itertools.chain.from_iterable(map(_items, steps)), 10_000))
         if len(sample) >= _FEWEST_TO_CALL_CONTINUOUS and len(set(sample)) > 0.9 * len(sample):
             raise ValueError(f"the {what} are continuous and hardly ever repeat; put them into bins first")
     return steps

@@ -1,0 +1,85 @@
+"""The separator and the header row of a delimited text file.
+
+DuckDB's sniffer is no help here: it silently skips data up to a short row, and rows that start with `#`.
+"""
+
+import csv
+import itertools
+import statistics
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+_SAMPLE_LINES = 200
+_LONGEST_LINE = 2**21
+# A tie goes to the earlier one: commas also turn up inside numbers and names.
+_SEPARATORS = "\t;|,"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to split a file. `skip` counts the rows up to the first one of data, blank ones included."""
+
+    separator: str
+    names: list[str]
+    titles: list[str]
+    skip: int
+
+
+def plain(name: str) -> str:
+    """A column name without its letter case, spaces, hyphens and underscores."""
+    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def find_layout(path: Path, expect: Collection[str], header: bool) -> Layout:
+    """The layout of UTF-8 file `path`. A row that holds two of the names in `expect` is the header."""
+    with path.open(encoding="utf-8") as file:
+        lines = list(itertools.islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _SAMPLE_LINES))
+    wanted = set(map(plain, expect)) if header else set()
+    split = {separator: _split(lines, separator) for separator in _SEPARATORS}
+    separator = max(split, key=lambda each: (_named_row(split[each], wanted) is not None, _run(split[each])))
+    if not _run(split[separator]):
+        separator = " "
+    rows = _split(lines, separator)
+    if not any(map(any, rows)):
+        raise ValueError("the file is empty")
+    if not header:
+        with path.open(encoding="utf-8") as file:
+            return Layout(separator, [""] * (max(line.count(separator) for line in file) + 1), [], 0)
+    index = _named_row(rows, wanted)
+    index = _first_full_row(rows) if index is None else index
+    titles = [" ".join(filter(None, row)) for row in rows[:index] if any(row)]
+    return Layout(separator, rows[index], titles, index + 1)
+
+
+def _split(lines: Iterable[str], separator: str) -> list[list[str]]:
+    rows = []
+    try:
+        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+            rows.append([cell.strip() for cell in row])
+    except csv.Error:
+        pass  # Under a wrong separator, one cell can outgrow the module's limit.
+    return rows
+
+
+def _named_row(rows: list[list[str]], wanted: set[str]) -> int | None:
+    hits = [len(wanted.intersection(map(plain, row))) for row in rows[:30]]
+    return hits.index(max(hits)) if max(hits, default=0) >= 2 else None
+
+
+def _run(rows: list[list[str]]) -> int:
+    """The most rows in succession that the separator splits."""
+    runs = itertools.groupby(len(row) > 1 for row in rows if any(row))
+    return max((len(list(run)) for is_split, run in runs if is_split), default=0)
+
+
+def _first_full_row(rows: list[list[str]]) -> int:
+    """The first row that is too wide to be a title."""
+    filled = [[place for place, cell in enumerate(row, 1) if cell] for row in rows]
+    fewest = min(2, max(map(len, filled)))
+    usual = statistics.median_low(places[-1] for places in filled if len(places) >= fewest)
+    return next(
+        index
+        for index, places in enumerate(filled)
+        if len(places) >= fewest and (places[-1] >= usual or len(places) > max(2, usual / 2))
+    )

@@ -1,0 +1,138 @@
+"""Opening a file or DataFrame as a `Table`."""
+
+import glob
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+
+from latent_gym.data.files import StrPath
+from latent_gym.data.tables.layout import find_layout
+from latent_gym.data.tables.staging import stage
+from latent_gym.data.tables.table import Table, literal
+
+TableSource = StrPath | pd.DataFrame
+MAX_COLUMNS = 20_000
+_JSON_START = re.compile(rb"\s*(\{\s*\"|\[\s*\{|\[[^\n]*,[^\n]*\]\s*\n\s*\[)")
+
+logger = logging.getLogger("latent_gym")
+
+
+@contextmanager
+def open_table(
+    source: TableSource, *, expect: Collection[str] = (), header: bool = True, encoding: str | None = None
+) -> Iterator[Table]:
+    """Open a table. Its content decides its format; cells of text formats stay text.
+
+    Args:
+        source: a DataFrame, or the path of a delimited text, JSON Lines or Parquet file, gzipped or not.
+        expect: column names that the caller hopes for. They help to tell the header from title rows.
+        header: whether delimited text has a header row.
+        encoding: of a text file, if the guess is wrong.
+    """
+    if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        raise ValueError(f"expected a file's path or a pandas DataFrame, got a {type(source).__name__}")
+    name = "the DataFrame" if isinstance(source, pd.DataFrame) else os.fspath(source)
+    with tempfile.TemporaryDirectory(prefix="latent-gym-") as folder, connect(folder) as database:
+        try:
+            if isinstance(source, pd.DataFrame):
+                yield _frame_table(database, source, name)
+            else:
+                copy = stage(Path(source).expanduser(), Path(folder), encoding)
+                yield _file_table(database, copy, name, expect, header)
+        except duckdb.Error as error:
+            # What follows DuckDB's finding is advice on options that users do not have.
+            finding = re.split(r"Possible (fixes|Solution)|\nLINE |\n\nTry ", str(error))[0].strip()[:600]
+            finding = re.sub(re.escape(folder) + r".table\.\w+", lambda _: name, finding)
+            raise ValueError(f"cannot read {name}: {finding}") from error
+
+
+def connect(folder: str) -> duckdb.DuckDBPyConnection:
+    """A database that reaches no extension, no network and no file outside `folder`, where it also spills."""
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": str(Path(folder, "spill")),
+        }
+    )
+    database.execute("SET allowed_directories = ?", [[folder]])
+    database.execute("SET enable_external_access = false; SET enable_progress_bar = false")
+    return database
+
+
+def _frame_table(database: duckdb.DuckDBPyConnection, frame: pd.DataFrame, name: str) -> Table:
+    if any(level is not None for level in frame.index.names) or frame.index.dtype.kind not in "iu":
+        is_repeated = set(frame.index.names) <= set(frame.columns)
+        frame = frame.reset_index(drop=is_repeated, allow_duplicates=True)
+    names = [str(column) for column in frame.columns]
+    _check_width(names, name)
+    frame = frame.set_axis([f"c{place}" for place in range(len(names))], axis=1)
+    foreign = [
+        column for column, kind in frame.dtypes.items() if isinstance(kind, pd.PeriodDtype | pd.IntervalDtype)
+    ]
+    database.register("frame", frame.astype(dict.fromkeys(foreign, "string")) if foreign else frame)
+    return Table(database, "frame", name, names)
+
+
+def _file_table(
+    database: duckdb.DuckDBPyConnection, copy: Path, name: str, expect: Collection[str], header: bool
+) -> Table:
+    file = literal(glob.escape(str(copy))) + ", hive_partitioning = false"
+    if copy.suffix == ".parquet":
+        return _described(database, f"read_parquet({file})", name)
+    with copy.open("rb") as content:
+        if _JSON_START.match(content.read(2**20)):
+            return _described(database, _json_scan(database, file), name)
+        content.seek(0)
+        has_quotes = any(b'"' in block for block in iter(lambda: content.read(2**22), b""))
+    try:
+        layout = find_layout(copy, expect, header)
+    except ValueError as error:
+        raise ValueError(f"cannot read {name}: {error}") from None
+    _check_width(layout.names, name)
+    for title in layout.titles:
+        logger.info("Taking %r, above the header of %s, for a title", title[:80], name)
+    if has_quotes:
+        # DuckDB drops all that follows a quote that never closes, unless it meets another. This row is blank.
+        with copy.open("a", encoding="utf-8") as text:
+            text.write('\n"\u00a0"\n')
+    columns = ", ".join(f"c{place}: 'VARCHAR'" for place in range(len(layout.names)))
+    # DuckDB pads short rows in parallel only if no quoted cell holds a line break.
+    scan = (
+        f"read_csv({file}, auto_detect = false, header = false, skip = {layout.skip}, columns = {{{columns}}}, "
+        f"delim = '{layout.separator}', quote = '\"', escape = '\"', comment = '', new_line = '\\n', "
+        f"null_padding = true, strict_mode = true, parallel = {not has_quotes})"
+    )
+    return Table(database, scan, name, layout.names, layout.separator)
+
+
+def _json_scan(database: duckdb.DuckDBPyConnection, file: str) -> str:
+    """Read every value as text, or as a list of texts: left alone, DuckDB rewrites what looks like a date."""
+    found = database.sql(
+        f"FROM read_json({file}, sample_size = -1, maximum_depth = 2, map_inference_threshold = -1, "
+        "field_appearance_threshold = 0)"
+    )
+    columns = ", ".join(
+        f"{literal(key)}: 'VARCHAR{'[]' if kind.id == 'list' else ''}'"
+        for key, kind in zip(found.columns, found.types, strict=True)
+    )
+    return f"read_json({file}, columns = {{{columns}}}, records = {found.columns != ['json']})"
+
+
+def _described(database: duckdb.DuckDBPyConnection, scan: str, name: str) -> Table:
+    names = database.sql(f"FROM {scan}").columns
+    _check_width(names, name)
+    return Table(database, scan, name, names)
+
+
+def _check_width(names: list[str], name: str) -> None:
+    if not 0 < len(names) <= MAX_COLUMNS:
+        raise ValueError(f"{name} has {len(names):,} columns; a table may have 1 to {MAX_COLUMNS:,}")

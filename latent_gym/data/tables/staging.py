@@ -1,0 +1,102 @@
+"""A user's file, copied to a scratch folder as Parquet or plain UTF-8.
+
+DuckDB reads only the copy, so it never takes a user's path for a URL or a pattern.
+"""
+
+import gzip
+import io
+import itertools
+import logging
+import zlib
+from pathlib import Path
+from typing import IO, Any, cast
+
+from charset_normalizer import from_bytes
+from charset_normalizer.utils import identify_sig_or_bom
+
+MAX_BYTES = 16 * 10**9
+_BLOCK = 2**22
+# What Windows saves "ANSI" text in, the commonest first.
+_CODE_PAGES = [
+    "cp1252",
+    "cp1250",
+    "cp1251",
+    "cp1253",
+    "cp1254",
+    "cp1255",
+    "cp1256",
+    "cp932",
+    "gb18030",
+    "cp949",
+]
+
+logger = logging.getLogger("latent_gym")
+
+
+def stage(path: Path, folder: Path, encoding: str | None) -> Path:
+    """The copy of `path` in `folder`: unpacked, and if it is text, in UTF-8 with Unix line ends."""
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is a folder or a pipe, not a file")
+    _check_size(path.stat().st_size, path)
+    try:
+        with _unpacked(path) as file:
+            start = file.read(4)
+        if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            raise ValueError(f"{path} is a workbook or a zip archive; save the table as CSV")
+        if start == b"PAR1":
+            with _unpacked(path) as file, (folder / "table.parquet").open("wb") as copy:
+                _copy(file, copy, path)
+            return folder / "table.parquet"
+        _copy_text(path, folder / "table.txt", encoding or identify_sig_or_bom(start)[0])
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"{path} is a damaged gzip file ({error})") from error
+    return folder / "table.txt"
+
+
+def _copy_text(path: Path, target: Path, encoding: str | None) -> None:
+    try:
+        with (
+            io.TextIOWrapper(_unpacked(path), encoding or "utf-8") as text,
+            target.open("w", encoding="utf-8", newline="") as copy,
+        ):
+            start = text.read(1024).removeprefix("\ufeff")
+            if "\0" in start:
+                raise ValueError(f"{path} is not text, or is UTF-16 without a mark (give its encoding)")
+            copy.write(start)
+            _copy(text, copy, path)
+    except (UnicodeError, LookupError) as error:
+        if encoding:
+            raise ValueError(f"{path} cannot be read as {encoding} ({error}); give its encoding") from error
+        _copy_text(path, target, _code_page(path))
+
+
+def _code_page(path: Path) -> str:
+    with _unpacked(path) as file:
+        sample = b"".join(itertools.islice((line for line in file if not line.isascii()), 1000))
+    matches = list(from_bytes(sample, cp_isolation=_CODE_PAGES, threshold=1.0))
+    if not matches:
+        raise ValueError(f"{path} is not text in a known encoding; give its encoding")
+    # A few names say little about their language, so of equally tidy readings the commonest wins.
+    tidiest = min(match.chaos for match in matches)
+    names = [name for match in matches if match.chaos == tidiest for name in match.could_be_from_charset]
+    encoding = min(names, key=_CODE_PAGES.index)
+    logger.info("%s is not UTF-8; reading it as %s", path, encoding)
+    return encoding
+
+
+def _unpacked(path: Path) -> IO[bytes]:
+    with path.open("rb") as file:
+        is_packed = file.read(2) == b"\x1f\x8b"
+    return cast(IO[bytes], gzip.open(path)) if is_packed else path.open("rb")
+
+
+def _copy(source: IO[Any], target: IO[Any], path: Path) -> None:
+    size = 0
+    while block := source.read(_BLOCK):
+        size += target.write(block)
+        _check_size(size, path)
+
+
+def _check_size(size: int, path: Path) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(f"{path} holds more than {MAX_BYTES / 1e9:g} GB, the limit for a table")

@@ -1,0 +1,160 @@
+"""A table's columns, found by name. In queries, they are c0, c1 and so on."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+
+from latent_gym.data.tables.cells import NUMBER_TYPES, Cells
+from latent_gym.data.tables.layout import plain
+
+UNNAMED = "column"
+
+
+class Table:
+    """Rows in the source's order, less empty rows and repeats of the header. Text has lost its outer spaces.
+
+    Attributes:
+        name: the source, for messages.
+        columns: the names, all different. A column without one is named by its position: "column1".
+    """
+
+    def __init__(
+        self,
+        database: duckdb.DuckDBPyConnection,
+        scan: str,
+        name: str,
+        header: list[str],
+        separator: str = "",
+    ) -> None:
+        self.name = name
+        self.columns = _distinct(
+            [each.strip() or f"{UNNAMED}{place}" for place, each in enumerate(header, 1)]
+        )
+        self._database, self._header, self._separator = database, header, separator
+        self._sql = {column: f"c{place}" for place, column in enumerate(self.columns)}
+        self._scan = f"{scan} AS source({', '.join(self._sql.values())})"
+        kinds = database.sql(f"FROM {self._scan}").types
+        self._kinds = {column: kind.id for column, kind in zip(self.columns, kinds, strict=True)}
+        self._kept = self.columns
+        self._serials = itertools.count()
+
+    def match(self, *names: str) -> str | None:
+        """The column called by the first of `names` that has one, in any letter case."""
+        for name in names:
+            found = [column for column in self.columns if plain(column) == plain(name)]
+            found = [name] if name in found else found
+            if len(found) > 1 or (found and f"{found[0]} (2)" in self._sql):
+                raise ValueError(f"{self.name} has several columns called {name!r}; rename all but one")
+            if found:
+                return found[0]
+        return None
+
+    def find(self, *names: str) -> str:
+        """Like `match`, but a missing column is an error."""
+        if (column := self.match(*names)) is None:
+            raise ValueError(f"{self.name} has no column {' or '.join(map(repr, names))}; {self.listing()}")
+        return column
+
+    def listing(self) -> str:
+        """The column names, for a message."""
+        more = f" and {len(self.columns) - 20:,} more" if len(self.columns) > 20 else ""
+        return f"its columns are {', '.join(repr(column[:40]) for column in self.columns[:20])}{more}"
+
+    def holds_lists(self, column: str) -> bool:
+        return self._kinds[column] in ("list", "array")
+
+    def keep(self, columns: Iterable[str]) -> None:
+        """Save memory by loading only these columns. Call it before asking for cells."""
+        self._kept = list(dict.fromkeys(columns))
+
+    def __len__(self) -> int:
+        return self._row_count
+
+    def cells(self, *columns: str) -> Cells:
+        """The cells of these columns, row by row: results have shape (rows * len(columns),)."""
+        kinds = {self._kinds[column] for column in columns}
+        cast = "" if len(kinds) == 1 or kinds <= NUMBER_TYPES else "::VARCHAR"
+        values = ", ".join(self._sql[column] + cast for column in columns)
+
+        def place(index: int) -> str:
+            row, column = divmod(index, len(columns))
+            return f"column {columns[column]!r} of {self.row_name(row)}"
+
+        if len(columns) == 1:
+            return self._cells(f"SELECT {values} AS cell FROM rows", place)
+        return self._cells(self._unnested(f"[{values}]"), place)
+
+    def list_cells(self, column: str, split: str | None) -> tuple[Cells, NDArray[np.int64]]:
+        """For a column of lists, or of text to cut at `split`: all the items, and each row's number of them."""
+        lists = self._sql[column]
+        if not self.holds_lists(column):
+            lists = f"string_split(nullif(trim({lists}::VARCHAR), ''), {literal(split or '')})"
+        sizes = self._cells(f"SELECT coalesce(len({lists}), 0) AS cell FROM rows", str).fetch("cell")
+
+        def place(index: int) -> str:
+            row = int(np.searchsorted(np.cumsum(sizes), index, side="right"))
+            return f"column {column!r} of {self.row_name(row)}"
+
+        return self._cells(self._unnested(lists), place), sizes
+
+    def row_name(self, row: int) -> str:
+        """Where row number `row` (from 0) is and what it holds, for a message."""
+        shown = {column: f"{self._sql[column]}::VARCHAR" for column in self._kept[:6]}
+        query = f"SELECT {', '.join(shown.values())} FROM rows LIMIT 1 OFFSET {row}"
+        cells = zip(shown, self._database.execute(query).fetchall()[0], strict=True)
+        content = ", ".join(f"{column}={(cell or '')[:40]!r}" for column, cell in cells)
+        return f"data row {row + 1:,} of {self.name} ({content})"
+
+    def _unnested(self, lists: str) -> str:
+        """Store the lists' items, since DuckDB is slow to plan each query over thousands of columns."""
+        self._require_rows()
+        stored = f"items{next(self._serials)}"
+        self._database.execute(f"CREATE TABLE {stored} AS SELECT unnest({lists}) AS cell FROM rows")
+        return f"FROM {stored}"
+
+    def _require_rows(self) -> None:
+        if not len(self):
+            raise ValueError(f"{self.name} has no rows of data")
+
+    def _cells(self, query: str, place: Callable[[int], str]) -> Cells:
+        self._require_rows()
+        raw = Cells(self._database, query, place, self._separator)
+        if (kind := raw.kind) in ("varchar", "enum"):
+            return raw.mapped("nullif(trim(cell::VARCHAR), '')")
+        return raw.mapped("nullif(cell, 'NaN')") if kind in ("float", "double") else raw
+
+    @cached_property
+    def _row_count(self) -> int:
+        """Load the rows, once."""
+        every = ", ".join(f"{sql}::VARCHAR" for sql in self._sql.values())
+        wanted = f"CASE WHEN trim(c0::VARCHAR) != '' THEN true ELSE trim(concat({every})) != '' END"
+        # Joining files end to end repeats the header. Numbers as names could also be a row of data.
+        if self._separator and any(map(str.isalpha, "".join(names := self._header[:8]))):
+            same = (
+                f"ltrim(concat(c{n}), chr(65279) || ' ') = {literal(name)}" for n, name in enumerate(names)
+            )
+            wanted += f" AND CASE WHEN {' AND '.join(same)} THEN false ELSE true END"
+        kept = ", ".join(self._sql[column] for column in self._kept)
+        loading = self._database.execute(
+            f"CREATE TABLE rows AS SELECT {kept} FROM {self._scan} WHERE {wanted}"
+        )
+        return int(loading.fetchall()[0][0])
+
+
+def literal(text: str) -> str:
+    """`text` as an SQL string."""
+    return "'" + text.replace("'", "''").replace("\0", "") + "'"
+
+
+def _distinct(names: list[str]) -> list[str]:
+    seen = Counter[str]()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct

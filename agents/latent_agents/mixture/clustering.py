@@ -1,0 +1,97 @@
+"""From events to a model: search on a sample of the trajectories, then sweep over all of them."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from latent_agents.mixture.counts import Counts
+from latent_agents.mixture.events import Events
+from latent_agents.mixture.laws import SHARED, Floats, Ints, Rows
+from latent_agents.mixture.model import Model
+from latent_agents.mixture.search import FIRST_SHRINKAGE, Clustering, Search
+from latent_agents.mixture.sweeps import Clusters
+
+_MOST_SWEEPS = 100
+_TOLERANCE = 1e-3
+_LEAST_SAMPLE = 2000
+_LEAST_SAMPLE_ENTRIES = 200_000
+_SAMPLE_ENTRIES_A_COLUMN = 50
+
+
+@dataclass(frozen=True)
+class Result:
+    """A model, its (N, K) leave-one-out shares, and the cross-fitted score of each K on the sample searched."""
+
+    model: Model
+    shares: Floats
+    converged: bool
+    tried: dict[int, float]
+
+
+class Clusterer:
+    """Finds mixtures in one set of events. The order of the trajectories has no effect.
+
+    Attributes:
+        fingerprints: (N,) equal for trajectories with equal counts.
+        distinct: one trajectory for each fingerprint, in the order of these.
+    """
+
+    def __init__(
+        self,
+        events: Mapping[str, Events],
+        pooled: Model,
+        rng: np.random.Generator,
+        *,
+        use_policy: bool,
+        log_level: int,
+    ) -> None:
+        self._events, self._pooled, self._rng, self._log_level = events, pooled, rng, log_level
+        self._shrinkage = FIRST_SHRINKAGE | ({} if use_policy else {"policy": SHARED})
+        laws = pooled.informative_laws(use_policy)
+        self.fingerprints = pooled.fingerprints(events)
+        by_fingerprint = self.fingerprints.argsort()
+        self.distinct = by_fingerprint[Rows.of(self.fingerprints[by_fingerprint]).starts]
+        self._order: Ints = rng.permutation(by_fingerprint)
+        self._counts = Counts.of(events, laws, self._order)
+
+    def with_size(self, size: int) -> Result:
+        """`size` components, less those that end with no trajectory."""
+        search = self._search(self._first_sample_size())
+        return self._finished(search.with_size(size), search)
+
+    def any_size(self, most: int, guess: Floats | None = None) -> Result:
+        """As many components as cross-fitting supports. The search starts from the (N, K) shares `guess`."""
+        sample_size = self._first_sample_size()
+        search = self._search(sample_size)
+        best = search.any_size(most, None if guess is None else guess[self._order[:sample_size]])
+        return self._finished(best, search)
+
+    def _first_sample_size(self) -> int:
+        matrix = self._counts.matrix
+        entries = max(_LEAST_SAMPLE_ENTRIES, _SAMPLE_ENTRIES_A_COLUMN * matrix.shape[1])
+        size = max(_LEAST_SAMPLE, int(matrix.indptr.searchsorted(entries)))
+        return size if 2 * size <= len(self._counts) else len(self._counts)
+
+    def _search(self, sample_size: int) -> Search:
+        return Search(self._counts.take(slice(sample_size)), self._rng, self._log_level)
+
+    def _finished(self, best: Clustering, search: Search) -> Result:
+        counts = self._counts
+        logging.getLogger("latent_gym").log(
+            self._log_level, "Assigning %s trajectories to K = %d.", f"{len(counts):,}", best.size
+        )
+        shares = np.pad(best.shares, ((0, len(counts) - len(best.shares)), (0, 0)))
+        while True:
+            clusters = Clusters(counts, shares)
+            converged = clusters.settle(best.shrinkage, _MOST_SWEEPS, _TOLERANCE)
+            shares = np.empty_like(clusters.shares)
+            shares[self._order] = clusters.shares
+            used = np.unique(shares[self.distinct].argmax(axis=1))
+            if len(used) == shares.shape[1]:
+                break
+            shares = clusters.shares[:, used] / clusters.shares[:, used].sum(axis=1, keepdims=True)
+        shares = shares[:, np.argsort(-shares.sum(axis=0))]
+        shrinkage = self._shrinkage | dict(zip(counts.families, best.shrinkage.tolist(), strict=True))
+        return Result(self._pooled.divided(self._events, shares, shrinkage), shares, converged, search.tried)

@@ -46,6 +46,11 @@ class Layout:
     def n_states(self) -> int:
         return int(self.cells.max()) + 1
 
+    @property
+    def places(self) -> Indices:
+        """For each state, its index in the flattened cells."""
+        return self.cells.ravel().argsort()[-self.n_states :]
+
     def draw(self, state: int, render_mode: str | None) -> str | NDArray[np.uint8] | None:
         """The frame that shows the agent, "@", in `state`."""
         if render_mode is None:

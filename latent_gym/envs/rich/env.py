@@ -7,6 +7,7 @@ import numpy as np
 
 from latent_gym.data.streams import random_stream
 from latent_gym.envs.drawing import Layout
+from latent_gym.envs.emissions.arrays import HadamardEmission, ImageEmission, VectorEmission
 from latent_gym.envs.emissions.base import Emission
 from latent_gym.envs.emissions.ids import IdEmission
 from latent_gym.envs.latent import LatentEnv, LatentVectorEnv
@@ -20,7 +21,12 @@ def _ids(layout: Layout, rng: np.random.Generator, ids_per_state: Any = 20) -> E
     return IdEmission(layout.n_states, rng, ids_per_state)
 
 
-EMISSIONS: dict[str, Callable[..., Emission]] = {"ids": _ids}
+EMISSIONS: dict[str, Callable[..., Emission]] = {
+    "ids": _ids,
+    "vector": VectorEmission,
+    "image": ImageEmission,
+    "hadamard": HadamardEmission,
+}
 
 
 class _HiddenStates:

@@ -1,6 +1,7 @@
 """The command line. Each command is the function `command` of one module, which imports heavy ones late."""
 
 import logging
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -35,10 +36,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 class _Echo(logging.Handler):
-    """Looks stderr up at each message, so that a progress bar can redirect it."""
+    """Shows each message once, however many workers send it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        typer.echo(record.getMessage(), err=True)
+        if (message := record.getMessage()) not in self._shown:
+            self._shown.add(message)
+            print(message, file=sys.stderr)  # Looked up now, since a progress bar redirects it.
 
 
 @contextmanager

@@ -32,3 +32,9 @@ def parse_assignments(
             raise ValueError(f"{name} is set twice")
         values[name] = parse(text)
     return values
+
+
+def parse_values(text: str) -> list[Any]:
+    """`1,2,3`, `fresh,fixed` or `[1, 2],[3]` as a list of values."""
+    values = parse_value(f"[{text}]")
+    return values if isinstance(values, list) else [parse_value(part) for part in text.split(",")]

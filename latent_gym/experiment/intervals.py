@@ -1,0 +1,70 @@
+"""95% bootstrap intervals over seeds. They are NaN when there are too few seeds to support one."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+
+Floats = NDArray[np.float64]
+
+FEWEST_FOR_MEAN = 5
+FEWEST_FOR_MEDIAN = 6  # The range of five runs misses the median one time in 16.
+_RESAMPLES = 1999
+
+
+def mean_interval(values: ArrayLike) -> Floats:
+    """Studentised (bootstrap-t) bounds on the mean: shape (..., seeds) gives (2, ...).
+
+    The bounds are m - s q_0.975 and m - s q_0.025, where m and s are the mean and standard deviation and q
+    are the quantiles of (m* - m) / s* over resamples. Unlike the percentile and BCa intervals, it stays near
+    95% with five to ten seeds. If nearly all runs tie it is unbounded, and Student's interval stands in.
+    """
+    sample = np.asarray(values, np.float64)
+    count = sample.shape[-1]
+    if count < FEWEST_FOR_MEAN:
+        return np.full((2, *sample.shape[:-1]), np.nan)
+    mean, spread = sample.mean(-1), sample.std(-1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        pivots = _resampled(sample - mean[..., None], _studentised)
+        quantiles = np.quantile(pivots, [0.975, 0.025], axis=-1, method="nearest")
+    margin = spread * stats.t.ppf(0.975, count - 1) / np.sqrt(count - 1)
+    bounded = np.isfinite(quantiles).all(0)
+    return np.where(
+        bounded, mean - spread * np.nan_to_num(quantiles, posinf=0, neginf=0), [mean - margin, mean + margin]
+    )
+
+
+def median_interval(values: ArrayLike) -> Floats:
+    """Percentile bounds on the median, widened for few seeds: shape (..., seeds) gives (2, ...).
+
+    The tail share is Phi(-t_0.975 sqrt(n / (n - 1))) in place of 0.025: the expanded percentile interval.
+    """
+    sample = np.asarray(values, np.float64)
+    count = sample.shape[-1]
+    if count < FEWEST_FOR_MEDIAN:
+        return np.full((2, *sample.shape[:-1]), np.nan)
+    tail = stats.norm.cdf(-stats.t.ppf(0.975, count - 1) * np.sqrt(count / (count - 1)))
+    return np.asarray(np.quantile(_resampled(sample, np.median), [tail, 1 - tail], axis=-1))
+
+
+def _studentised(sample: Floats, axis: int) -> Any:
+    tied = np.ptp(sample, axis) == 0  # Rounding would leave their deviation just above zero.
+    return sample.mean(axis) / np.where(tied, 0, sample.std(axis))
+
+
+def _resampled(sample: Floats, statistic: Callable[..., Any]) -> Floats:
+    """The statistic of each resample, on the last axis. The fixed seed makes reports repeatable."""
+    with warnings.catch_warnings(action="ignore"):  # About SciPy's own interval, which is not used.
+        result = stats.bootstrap(
+            (sample,),
+            statistic,
+            n_resamples=_RESAMPLES,
+            batch=max(1, 2_000_000 // sample.size),
+            axis=-1,
+            method="percentile",
+            rng=np.random.default_rng(0),
+        )
+    return np.asarray(result.bootstrap_distribution)

@@ -1,0 +1,1 @@
+"""What `latent-gym cluster` does: fit a mixture to trajectories, and describe its clusters."""

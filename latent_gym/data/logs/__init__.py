@@ -1,0 +1,1 @@
+"""How tables hold trajectories: the long form and the wide one."""

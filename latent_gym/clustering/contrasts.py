@@ -11,8 +11,7 @@ from scipy.special import xlogy
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
 
-# Chi-squared with one degree of freedom passes this once in 1,000.
-_LEAST_EVIDENCE = 10.8
+_FALSE_ALARM_RATE = 0.05
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,9 @@ class Contrast:
 
     def strongest(self, cluster: int, most: int) -> list[int]:
         """The cluster's entries with the most evidence. If there is only one cluster, its commonest ones."""
-        scores, least = (self.evidence, _LEAST_EVIDENCE) if self.clusters.any() else (self.counts, 1)
+        # Chi-squared with one degree of freedom passes 2 log(1 / p) with a chance below p.
+        beyond_chance = 2 * np.log(max(1, len(self.counts)) / _FALSE_ALARM_RATE)
+        scores, least = (self.evidence, beyond_chance) if self.clusters.any() else (self.counts, 1)
         entries = np.flatnonzero((self.clusters == cluster) & (scores >= least))
         return list(entries[np.argsort(-scores[entries], kind="stable")[:most]].tolist())
 

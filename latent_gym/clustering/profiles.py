@@ -22,6 +22,7 @@ _LEAST_GRID_COVERAGE = 0.5
 class Trait(NamedTuple):
     """One line of a contrast. Parts that do not apply are None."""
 
+    kind: str
     state: Hashable
     action: Hashable
     next_state: Hashable
@@ -134,12 +135,12 @@ class Clusters:
             for each in (contrast.counts, contrast.inside, contrast.outside, contrast.evidence)
         ]
         if kind in ("visits", "starts"):
-            return Trait(states[outcome], None, None, *figures)
+            return Trait(kind, states[outcome], None, None, *figures)
         if kind == "actions":
-            return Trait(states[situation], actions[outcome], None, *figures)
+            return Trait(kind, states[situation], actions[outcome], None, *figures)
         state, action = divmod(situation, self._n_actions)
         following = states[outcome] if kind == "moves" else None
-        return Trait(states[state], actions[action] if actions else None, following, *figures)
+        return Trait(kind, states[state], actions[action] if actions else None, following, *figures)
 
     def _examples(self, members: Ints, lengths: Ints) -> list[Example]:
         """Of the surer half of the members, different ones whose lengths are nearest to the median."""

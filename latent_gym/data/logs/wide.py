@@ -1,5 +1,6 @@
 """Wide tables: a row a trajectory, with its states in many columns or in one cell."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -19,6 +20,8 @@ _ROLES = ("state", "action", "reward")
 _NUMBERED = re.compile(r"([^\d-]*?)[ _.]?([0-9]+)")
 Rows = tuple[Column, NDArray[np.int64]]  # The cells of all rows, and how many each row has.
 
+logger = logging.getLogger("latent_gym")
+
 
 def is_wide(table: Table, request: Request) -> bool:
     """Whether the states are in lists or, for want of a state column, in numbered columns."""
@@ -26,7 +29,8 @@ def is_wide(table: Table, request: Request) -> bool:
         return True
     name = request.names["state"]
     column = request.column(table, "state") if name is None else table.match(str(name))
-    if request.times or (column and table.match(*USUAL_NAMES["time"])):
+    time = table.match(*USUAL_NAMES["time"])
+    if request.times or (column and time and not table.holds_lists(time)):
         return False
     return table.holds_lists(column) if column else "state" in _step_columns(table, request)
 
@@ -48,11 +52,8 @@ def read_wide(table: Table, request: Request) -> Trajectories:
         raise ValueError(f"{table.name} has no columns of states; {table.listing()}")
     use_columns(table, ({"id": [id_column]} if id_column else {}) | roles)
     rows = {role: _read_rows(table, columns, role, request) for role, columns in roles.items()}
-    if is_unnamed and request.header and (both := set(roles["state"]) & set(rows["state"][0].labels)):
-        raise ValueError(
-            f"{min(both)!r} is both a column name and a state in {table.name}; "
-            "if the first row is data, give header=False (--no-header)"
-        )
+    if request.header:
+        _check_header(table, roles["state"], rows["state"][0].labels)
     ids, order = _ids(table, id_column)
     starts, sizes = _filled_span(table, *rows["state"])
     columns = {role: _aligned(table, role, *each, starts, sizes, order) for role, each in rows.items()}
@@ -95,6 +96,21 @@ def _numbered_groups(table: Table, header: bool) -> dict[str, list[str]]:
     return {
         stem: [column for _, column in sorted(found)] for stem, found in numbered.items() if len(found) > 1
     }
+
+
+def _check_header(table: Table, columns: list[str], states: Sequence[Hashable]) -> None:
+    """A first row of data, taken for the header, would be lost. Steps counted from 0 or 1 are a true header."""
+    named = set(columns)
+    numbers = [int(match[2]) for name in table.columns if name in named and (match := _NUMBERED.fullmatch(name))]
+    if any(numbers == list(range(first, first + len(columns))) for first in (0, 1)):
+        return
+    if both := named.intersection(states):
+        raise ValueError(
+            f"{min(both)!r} is both a column name and a state in {table.name}; "
+            "if the first row is data, give header=False (--no-header)"
+        )
+    if len(numbers) == len(columns) and len(set(np.diff(sorted(numbers)))) > 1:
+        logger.warning("The columns of states are numbered unevenly; each counts as one step")
 
 
 def _likely_id(table: Table, roles: dict[str, list[str]], is_unnamed: bool) -> str | None:

@@ -1,5 +1,6 @@
 """A run of a table's cells, on its way from DuckDB to NumPy."""
 
+import unicodedata
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -57,7 +58,8 @@ class Cells:
         if isinstance(distinct[0], float) and all(label.is_integer() for label in distinct):
             distinct = [int(label) for label in distinct]
         self.database.execute("CREATE OR REPLACE TYPE label AS ENUM (SELECT text FROM labels)")
-        return self.fetch(f"coalesce(enum_code(cell::VARCHAR::label)::INTEGER, -1)"), distinct
+        codes = self.fetch("coalesce(enum_code(cell::VARCHAR::label)::INTEGER, -1)")
+        return (codes, distinct) if is_typed else _with_accents_merged(codes, distinct)
 
     def fetch(self, expression: str) -> NDArray[Any]:
         """An SQL expression of `cell`, which must never be NULL, for each cell."""
@@ -77,3 +79,17 @@ class Cells:
         """The value and place of a cell, for a message."""
         query = f"SELECT cell::VARCHAR FROM ({self.query}) LIMIT 1 OFFSET {index}"
         return f"{self.database.execute(query).fetchall()[0][0][:60]!r} in {self.place(index)}"
+
+
+def _with_accents_merged(
+    codes: NDArray[np.int32], texts: list[Any]
+) -> tuple[NDArray[np.int32], list[Hashable]]:
+    """Systems store an accented letter as one character or as two. Texts that differ only so are one label."""
+    if all(text.isascii() for text in texts):
+        return codes, texts
+    first_of: dict[str, int] = {}
+    firsts = [
+        first_of.setdefault(unicodedata.normalize("NFC", text), code) for code, text in enumerate(texts)
+    ]
+    kept, renumbered = np.unique(firsts, return_inverse=True)
+    return np.append(renumbered, -1).astype(np.int32)[codes], [texts[code] for code in kept]

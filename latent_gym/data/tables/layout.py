@@ -38,7 +38,7 @@ def find_layout(path: Path, expect: Collection[str], header: bool) -> Layout:
     wanted = set(map(plain, expect)) if header else set()
     split = {separator: _split(lines, separator) for separator in _SEPARATORS}
     separator = max(split, key=lambda each: (_named_row(split[each], wanted) is not None, _run(split[each])))
-    if not _run(split[separator]):
+    if not _run(split[separator]) and " " in "".join(lines).strip().partition("\n")[0]:
         separator = " "
     rows = _split(lines, separator)
     if not any(map(any, rows)):

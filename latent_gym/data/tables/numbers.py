@@ -45,7 +45,7 @@ def number_readings(cells: Cells, decimal: str | None) -> list[NDArray[np.float6
 def ambiguous_number(cells: Cells) -> str:
     """The message for cells with two readings."""
     cell = cells.first(f"{_reading('.')} != {_reading(',')}")
-    return f"{cell} could have a decimal mark or grouped thousands; set decimal to '.' or ','"
+    return f"{cell} could have a decimal mark or grouped thousands; set decimal (--decimal) to '.' or ','"
 
 
 def _likely_readings(cells: Cells) -> list[str]:

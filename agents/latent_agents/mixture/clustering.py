@@ -1,23 +1,26 @@
 """From events to a model: search on a sample of the trajectories, then sweep over all of them."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from latent_agents.mixture.counts import Counts
+from latent_agents.mixture.crossfit import Clustering
 from latent_agents.mixture.events import Events
 from latent_agents.mixture.laws import SHARED, Floats, Ints, Rows
 from latent_agents.mixture.model import Model
-from latent_agents.mixture.search import FIRST_SHRINKAGE, Clustering, Search
+from latent_agents.mixture.search import FIRST_SHRINKAGE, Search
 from latent_agents.mixture.sweeps import Clusters
 
 _MOST_SWEEPS = 100
 _TOLERANCE = 1e-3
 _LEAST_SAMPLE = 2000
 _LEAST_SAMPLE_ENTRIES = 200_000
-_SAMPLE_ENTRIES_A_COLUMN = 50
+_SAMPLE_ENTRIES_A_COLUMN = 150
+_LARGE_SAMPLE_ENTRIES = 1_000_000
+_CLEAR_GAIN_A_PARAMETER = 0.1
 
 
 @dataclass(frozen=True)
@@ -58,24 +61,44 @@ class Clusterer:
 
     def with_size(self, size: int) -> Result:
         """`size` components, less those that end with no trajectory."""
-        search = self._search(self._first_sample_size())
-        return self._finished(search.with_size(size), search)
+        for search in self._searches():
+            best = search.with_size(size)
+            if size == 1 or self._is_clear(best, search):
+                break
+        return self._finished(best, search)
 
     def any_size(self, most: int, guess: Floats | None = None) -> Result:
         """As many components as cross-fitting supports. The search starts from the (N, K) shares `guess`."""
-        sample_size = self._first_sample_size()
-        search = self._search(sample_size)
-        best = search.any_size(most, None if guess is None else guess[self._order[:sample_size]])
+        for search in self._searches():
+            best = search.any_size(most, None if guess is None else guess[self._order[: len(search.counts)]])
+            if self._is_clear(best, search):
+                break
         return self._finished(best, search)
 
-    def _first_sample_size(self) -> int:
-        matrix = self._counts.matrix
-        entries = max(_LEAST_SAMPLE_ENTRIES, _SAMPLE_ENTRIES_A_COLUMN * matrix.shape[1])
-        size = max(_LEAST_SAMPLE, int(matrix.indptr.searchsorted(entries)))
-        return size if 2 * size <= len(self._counts) else len(self._counts)
+    def refined(self, guess: Floats) -> Result:
+        """What the (N, K) shares `guess` lead to, with no search for other clusters."""
+        search = Search(self._counts, self._rng, self._log_level)
+        return self._finished(search.refined(guess[self._order]), search)
 
-    def _search(self, sample_size: int) -> Search:
-        return Search(self._counts.take(slice(sample_size)), self._rng, self._log_level)
+    def _searches(self) -> Iterator[Search]:
+        """On ever larger samples, for as long as that is affordable."""
+        matrix, count = self._counts.matrix, len(self._counts)
+        entries = max(_LEAST_SAMPLE_ENTRIES, _SAMPLE_ENTRIES_A_COLUMN * matrix.shape[1], matrix.nnz // 25)
+        size = max(_LEAST_SAMPLE, int(matrix.indptr.searchsorted(entries)))
+        while 1.5 * size < count:
+            yield Search(self._counts.take(slice(size)), self._rng, self._log_level)
+            if matrix.indptr[size] > _LARGE_SAMPLE_ENTRIES:
+                return
+            size *= 4
+        yield Search(self._counts, self._rng, self._log_level)
+
+    def _is_clear(self, best: Clustering, search: Search) -> bool:
+        """Whether the clusters stand so far above the noise that more data would only refine them."""
+        if search.counts is self._counts:
+            return True
+        free = np.count_nonzero(search.counts.pooled) - 2 * search.counts.n_rows
+        gain = (best.scores - search.single.scores).mean() * len(search.counts)
+        return bool(best.size > 1 and gain > _CLEAR_GAIN_A_PARAMETER * (best.size - 1) * free)
 
     def _finished(self, best: Clustering, search: Search) -> Result:
         counts = self._counts
@@ -85,7 +108,7 @@ class Clusterer:
         shares = np.pad(best.shares, ((0, len(counts) - len(best.shares)), (0, 0)))
         while True:
             clusters = Clusters(counts, shares)
-            converged = clusters.settle(best.shrinkage, _MOST_SWEEPS, _TOLERANCE)
+            converged = clusters.settle(best.shrinkage.for_sweeps, _MOST_SWEEPS, _TOLERANCE)
             shares = np.empty_like(clusters.shares)
             shares[self._order] = clusters.shares
             used = np.unique(shares[self.distinct].argmax(axis=1))
@@ -93,5 +116,5 @@ class Clusterer:
                 break
             shares = clusters.shares[:, used] / clusters.shares[:, used].sum(axis=1, keepdims=True)
         shares = shares[:, np.argsort(-shares.sum(axis=0))]
-        shrinkage = self._shrinkage | dict(zip(counts.families, best.shrinkage.tolist(), strict=True))
+        shrinkage = self._shrinkage | dict(zip(counts.families, best.shrinkage.taus.tolist(), strict=True))
         return Result(self._pooled.divided(self._events, shares, shrinkage), shares, converged, search.tried)

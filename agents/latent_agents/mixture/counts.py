@@ -71,6 +71,13 @@ class Counts:
         """The most columns that one trajectory has."""
         return int(np.diff(self.matrix.indptr).max())
 
+    def priors(self, taus: Floats, pooled: Floats) -> Floats:
+        """(G + F,) tau for a row and tau b_f for a cell, where the law b comes from the `pooled` counts."""
+        pseudo_count, per_cell = self.pseudo_counts[self.row_of].T
+        law = (pooled + per_cell) / (pooled[self.row_of] + pseudo_count)
+        law[: self.n_rows] = 1
+        return np.asarray(taus[self.family_of[self.row_of]] * law)
+
     def take(self, members: Ints | slice) -> "Counts":
         return replace(self, matrix=self.matrix[members])
 

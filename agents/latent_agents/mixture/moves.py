@@ -30,15 +30,12 @@ def split_all(counts: Counts, shares: Floats, rng: np.random.Generator) -> Float
     return np.hstack(parts)
 
 
-def merges(counts: Counts, shares: Floats, shrinkage: Floats) -> Iterator[tuple[float, Floats]]:
+def merges(counts: Counts, shares: Floats, taus: Floats) -> Iterator[tuple[float, Floats]]:
     """Merge pair after pair, down to one cluster. Yields each merge's gain and the shares after it.
 
     The pair is the one that gains most in log evidence plus the entropy of the labels.
     """
-    row_of, pooled = counts.row_of, counts.pooled
-    pseudo_count, per_cell = counts.pseudo_counts[row_of].T
-    priors = shrinkage[counts.family_of[row_of]]
-    priors[counts.n_rows :] *= ((pooled + per_cell) / (pooled[row_of] + pseudo_count))[counts.n_rows :]
+    priors = counts.priors(taus, counts.pooled)
     totals = list(np.ascontiguousarray((counts.matrix.T @ shares).T))
     columns = list(np.ascontiguousarray(shares.T))
 

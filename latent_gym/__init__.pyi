@@ -1,5 +1,6 @@
 from .data.trajectories import Trajectories as Trajectories
 from .data.trajectory_tables import read_trajectories as read_trajectories
+from .envs.rich.learned_states import plot_learned_states as plot_learned_states
 from .envs.rich_observation_wrapper import RichObservation as RichObservation
 from .experiment.checker import check_agent as check_agent
 from .experiment.comparison import compare as compare

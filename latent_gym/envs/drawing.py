@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,8 +18,8 @@ _COLOURS = {
     "S": (190, 214, 240),
     "G": (96, 184, 112),
     "H": (214, 104, 96),
-    "@": (32, 80, 176),
 }
+_AGENT_COLOUR = (32, 80, 176)
 _LINE_COLOUR = (176, 176, 176)
 _FRAME_PIXELS = 320
 
@@ -42,34 +43,38 @@ class Layout:
         cells = np.pad(np.arange(n_states), (0, -n_states % columns), constant_values=WALL)
         return cls(cells.reshape(-1, columns), marks or {})
 
-    @property
+    @cached_property
     def n_states(self) -> int:
         return int(self.cells.max()) + 1
 
-    @property
+    @cached_property
     def places(self) -> Indices:
         """For each state, its index in the flattened cells."""
         return self.cells.ravel().argsort()[-self.n_states :]
 
     def draw(self, state: int, render_mode: str | None) -> str | NDArray[np.uint8] | None:
-        """The frame that shows the agent, "@", in `state`."""
-        if render_mode is None:
-            return None
-        symbols = [[self._symbol(cell) for cell in row] for row in self.cells.tolist()]
+        """The frame that shows the agent in `state`, as "@" or as a disc."""
+        place = self.places.item(state)
+        if render_mode == "ansi":
+            return f"{self._text[: 2 * place]}@{self._text[2 * place + 1 :]}"
         if render_mode == "rgb_array":
-            return _paint(symbols, self.cells == state)
-        return "".join(" ".join(row) + "\n" for row in np.where(self.cells == state, "@", symbols))
+            frame, side = self._pixels.copy(), len(self._pixels) // len(self.cells)
+            row, column = divmod(place, self.cells.shape[1])
+            offsets = np.arange(side) - side / 2
+            cell = frame[row * side :, column * side :][:side, :side]
+            cell[np.hypot(offsets[:, None], offsets) <= side / 3] = _AGENT_COLOUR
+            return frame
+        return None
 
-    def _symbol(self, cell: int) -> str:
-        return "#" if cell == WALL else self.marks.get(cell, ".")
+    @cached_property
+    def _text(self) -> str:
+        symbols = {**self.marks, WALL: "#"}
+        return "".join(" ".join(symbols.get(cell, ".") for cell in row) + "\n" for row in self.cells.tolist())
 
-
-def _paint(symbols: list[list[str]], occupied: NDArray[np.bool_]) -> NDArray[np.uint8]:
-    side = 2 * int(np.clip(_FRAME_PIXELS // max(occupied.shape) // 2, 3, 24))  # Video codecs want even sizes.
-    colours = np.array([[_COLOURS[symbol] for symbol in row] for row in symbols], np.uint8)
-    frame = colours.repeat(side, 0).repeat(side, 1)
-    frame[::side] = frame[:, ::side] = frame[-1] = frame[:, -1] = _LINE_COLOUR
-    offsets = np.arange(side) - side / 2
-    disc = np.hypot(offsets[:, None], offsets) <= side / 3
-    frame[np.kron(occupied, disc)] = _COLOURS["@"]
-    return frame
+    @cached_property
+    def _pixels(self) -> NDArray[np.uint8]:
+        side = 2 * int(np.clip(_FRAME_PIXELS // max(self.cells.shape) // 2, 3, 24))  # Codecs want even sizes.
+        colours = np.array([_COLOURS[symbol] for symbol in self._text.split()], np.uint8)
+        frame = colours.reshape(*self.cells.shape, 3).repeat(side, 0).repeat(side, 1)
+        frame[::side] = frame[:, ::side] = frame[-1] = frame[:, -1] = _LINE_COLOUR
+        return frame

@@ -13,7 +13,7 @@ Size = int | Sequence[int]
 
 
 def grid_cells(size: Size, walls: Sequence[Sequence[int]] = ()) -> Indices:
-    """The free cells [rows, columns] numbered in reading order, with `WALL` at each (row, column) of `walls`."""
+    """The cells [rows, columns] numbered in reading order, with `WALL` at each (row, column) of `walls`."""
     sides = list(size) if isinstance(size, list | tuple) and len(size) == 2 else [size, size]
     free = np.ones([whole_number("size", side, high=MAX_SIDE) for side in sides], np.bool_)
     if not isinstance(walls, list | tuple | np.ndarray) or any(np.shape(wall) != (2,) for wall in walls):

@@ -66,7 +66,7 @@ class LatentEnv(Env[Any, Any]):
         return self._problem.draw(self._state, self.render_mode)
 
     def _first_choice(self, action: Any) -> _Choice:
-        """The slow path: refuse a step that is not allowed, or else tabulate a state met for the first time."""
+        """The slow path: refuse an illegal step, or else tabulate a state met for the first time."""
         model, state = self._problem.dynamics, self._state
         if state == _NOT_RESET or model.terminal[state]:
             raise ResetNeeded("call reset() before step(): no episode is running")

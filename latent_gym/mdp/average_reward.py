@@ -37,7 +37,7 @@ class AverageRewardSolution(NamedTuple):
 
 
 def solve_average_reward(model: FiniteMDP) -> AverageRewardSolution:
-    """Improve the policy's gain where possible, and otherwise its bias among the actions that keep the gain."""
+    """Improve the policy's gain where possible, or else its bias among the actions that keep the gain."""
     policy, tried = solve_discounted(model, _WARM_START_DISCOUNT).argmax(1), set()
     while policy.tobytes() not in tried:
         tried.add(policy.tobytes())

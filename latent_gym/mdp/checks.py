@@ -1,4 +1,4 @@
-"""Checks of users' numbers and arrays. Each returns the clean value or raises a `ValueError` that names it."""
+"""Checks of users' numbers and arrays. Each returns the clean value or raises a `ValueError` naming it."""
 
 import math
 from numbers import Integral, Real

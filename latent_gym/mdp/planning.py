@@ -22,7 +22,7 @@ def solve_finite_horizon(model: FiniteMDP, horizon: int) -> Floats:
 
 
 def evaluate_finite_horizon(model: FiniteMDP, policy: ArrayLike, horizon: int) -> Floats:
-    """The expected return [S] of `horizon` steps of a policy, given as actions [S] or probabilities [S, A]."""
+    """The expected return [S] of `horizon` steps of a policy: actions [S] or probabilities [S, A]."""
     chain, rewards = model.under_policy(policy)
     values = np.zeros(model.n_states)
     for _ in range(whole_number("horizon", horizon)):

@@ -1,4 +1,4 @@
-"""Observations that are vectors or images: a pattern that stands for the state, plus noise that ignores it."""
+"""Observations that are vectors or images: a pattern for each state, plus noise that ignores the state."""
 
 from abc import abstractmethod
 from typing import Any

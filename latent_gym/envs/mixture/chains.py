@@ -1,4 +1,4 @@
-"""Mixtures with no geometry. A builder takes the model's random stream; its other parameters are env arguments."""
+"""Mixtures with no geometry. A builder's parameters after its random stream are env arguments."""
 
 import numpy as np
 from numpy.random import Generator

@@ -1,4 +1,4 @@
-"""Mixtures of gridworlds. A builder takes the model's random stream; its other parameters are env arguments."""
+"""Mixtures of gridworlds. A builder's parameters after its random stream are env arguments."""
 
 import numpy as np
 from numpy.random import Generator
@@ -49,7 +49,7 @@ def paper_grid(rng: Generator, equal_policies: bool = False) -> Built:
 def permuted(
     rng: Generator, size: Size = 5, slip: float = 0.2, n_components: int = 3, weights: ArrayLike | None = None
 ) -> Built:
-    """In component k, action a means direction a + k. Entering the far corner pays 1 and leads to the start."""
+    """In component k, action a means direction a + k. The far corner pays 1 and leads to the start."""
     cells = grid_cells(size)
     ahead, goal = neighbours(cells), cells.size - 1
     components = [
@@ -67,7 +67,7 @@ def windy(
     n_components: int = 3,
     weights: ArrayLike | None = None,
 ) -> Built:
-    """In component k the wind blows in direction k + 1, and of the corners that lead to the centre, k pays."""
+    """In component k the wind blows in direction k + 1, and of the corners, which lead home, k pays."""
     cells = grid_cells(size)
     if min(cells.shape) < 3:
         raise ValueError(f"size must be at least 3, so that the centre is no corner, got {size!r}")

@@ -29,7 +29,7 @@ def decoding_score(agent: Any, emission: Emission, states: Indices) -> dict[str,
 
 
 def plot_learned_states(env: Env[Any, Any], agent: Any) -> "Figure":
-    """Draw each cell of a rich-observation env in the colours of the states that `agent` gives its observations.
+    """Colour each cell of a rich-observation env by the states that `agent` gives its observations.
 
     A cell of one colour is decoded as one state, and bears that state's number. White stands for ids that the
     agent has not met.

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -21,10 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)
     for name in COMMANDS:
-        if find_spec(f"{__name__}.{name}"):
-            app.command(name)(import_module(f"{__name__}.{name}").command)
+        app.command(name)(import_module(f"{__name__}.{name}").command)
     try:
         with _log_shown():
             app(arguments, prog_name="latent-gym")

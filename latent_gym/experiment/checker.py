@@ -73,10 +73,11 @@ def _check_batches(run: Run) -> None:
     with closing(gym.vector.SyncVectorEnv([lambda: make_env(run)] * _COPIES)) as envs, isolated(0):
         agent = _build(run, envs.single_observation_space, envs.single_action_space)
         obs: Any = envs.reset(seed=0)[0]
+        step: Any = envs.step
         for _ in range(-(-run.steps // _COPIES)):
             actions = agent.act(obs)
             _require(actions in envs.action_space, f"for {_COPIES} observations, `act` gave {actions!r}")
-            next_obs, rewards, terminated, truncated, _ = envs.step(actions)
+            next_obs, rewards, terminated, truncated, _ = step(actions)
             agent.observe(obs, actions, rewards, next_obs, terminated, truncated)
             obs = next_obs
 

@@ -16,9 +16,16 @@ from latent_gym.experiment.loop import Measurement, Run
 from latent_gym.experiment.plan import plan, refuse_misfits, settings_of
 from latent_gym.experiment.pools import Pool, cluster_pool, local_pool
 from latent_gym.experiment.progress import progress_bars
-from latent_gym.experiment.report import write_report
+from latent_gym.experiment.report import REPORT_FILES, write_report
 from latent_gym.experiment.results import Results
-from latent_gym.experiment.store import Manifest, Slot, load_runs, save_manifest, save_run
+from latent_gym.experiment.store import (
+    Manifest,
+    Slot,
+    load_runs,
+    refuse_foreign_files,
+    save_manifest,
+    save_run,
+)
 from latent_gym.experiment.study import Agents, checked_study, whole_number
 
 MAX_JOBS = 1024
@@ -68,7 +75,10 @@ def compare(
     slots = [slot for slot, _ in planned]
     manifest = Manifest(planned[0][1].env.id, study.steps, study.per, reproducing_command(study), slots)
     folder = None if out is None else Path(out)
-    done = load_runs(folder, slots) if folder else {}
+    done = {}
+    if folder:
+        refuse_foreign_files(folder, REPORT_FILES)
+        done = load_runs(folder, slots)
     pending = {slot.key: (slot, run) for slot, run in planned if slot.key not in done}
     refuse_misfits(pending.values())
     with _pool(len(pending), jobs, scheduler) as pool:

@@ -53,8 +53,7 @@ def find_agent(source: AgentSource) -> Factory:
     if not isinstance(source, str):
         raise ValueError(f"an agent must be a name, a class or a factory, got a {type(source).__name__}")
     if ":" not in source:
-        agents = installed_agents()
-        source = agents[match_name("agent", source, agents)].value
+        source = _entry_named(source).value
     module_name, _, attribute = source.rpartition(":")
     return _attribute(_import(module_name), attribute)
 
@@ -70,18 +69,28 @@ def find_env(source: EnvSource) -> EnvSpec:
     if not isinstance(source.entry_point, str):
         return source
     try:
-        return dataclasses.replace(source, entry_point=load_env_creator(source.entry_point))
+        creator: Factory = load_env_creator(source.entry_point)
     except (ImportError, gym.error.Error) as error:
         raise ValueError(f"cannot load {source.id}: {error}") from error
+    return dataclasses.replace(source, entry_point=creator)
+
+
+def _entry_named(name: str) -> EntryPoint:
+    """An installed agent, by its own name or else by its class's."""
+    agents = installed_agents()
+    by_class = {_letters(entry.attr): entry for entry in agents.values()}
+    if _letters(name) in by_class.keys() - map(_letters, agents):
+        return by_class[_letters(name)]
+    return agents[match_name("agent", name, agents)]
 
 
 def _env_named(text: str) -> EnvSpec | Factory:
     module_name, _, name = text.rpartition(":")
     module = _import(module_name) if module_name else None
+    if module and hasattr(module, name) and name not in gym.registry:
+        return _attribute(module, name)
     if (version := find_highest_version(None, name)) is not None:
         name = f"{name}-v{version}"
-    if module and text.rpartition(":")[2] in vars(module) and name not in gym.registry:
-        return _attribute(module, name)
     return gym.registry[match_name("env", name, gym.registry)]
 
 

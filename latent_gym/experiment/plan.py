@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from latent_gym.experiment.algorithms import owns_loop
@@ -59,8 +58,9 @@ def refuse_misfits(planned: Iterable[tuple[Slot, Run]]) -> None:
     for slot, run in {(slot.agent, slot.setting): (slot, run) for slot, run in planned}.values():
         env_name = with_values(run.env.id, slot.env_values)
         try:
-            make_env(run).close()
-        except (ValueError, TypeError, KeyError, AssertionError, ImportError, gym.error.Error) as error:
+            with make_env(run):
+                pass
+        except Exception as error:  # Envs refuse bad arguments in every possible way.
             raise ValueError(f"cannot make {env_name}: {error}") from error
         if refusal := _refusal(run):
             raise ValueError(f"{slot.agent} cannot run on {env_name}: {refusal}") from refusal

@@ -78,7 +78,7 @@ def _dask_backend(client: Any) -> Any:
         def effective_n_jobs(self, n_jobs: int) -> int:
             return 2  # If told 1, joblib runs everything here. All runs are submitted at once in any case.
 
-        def submit(self, func: Any, callback: Callable[[list[None]], None]) -> Any:
+        def submit(self, func: Any, callback: Callable[[list[None]], object]) -> Any:
             """joblib would wait for ever for a task that Dask gave up because its workers kept dying."""
             future = super().submit(func, callback)
             future.add_done_callback(lambda done: done.exception() and callback([None]))
@@ -94,7 +94,8 @@ def _send_locally(address: Any, key: bytes, message: bytes) -> None:
 
 def _receive_locally(listener: Listener) -> bytes:
     while True:
-        with suppress(EOFError, ConnectionError), listener.accept() as connection:  # The sender may die.
+        # The sender may die while it connects, or in the middle of its message.
+        with suppress(EOFError, ConnectionError), listener.accept() as connection, suppress(OSError):
             return connection.recv_bytes()
 
 

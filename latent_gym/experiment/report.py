@@ -12,6 +12,12 @@ from latent_gym.experiment.results import Results
 from latent_gym.pages import embed_png, render_png, write_page
 
 _TABLES = ("summary", "runs", "differences", "curves", "diagnostics")
+_FIGURES = {
+    "sweep": Results.plot_sweep,
+    "regret": Results.plot_curves,
+    "diagnostics": Results.plot_diagnostics,
+}
+REPORT_FILES = ("report.html", *(f"{name}.csv" for name in _TABLES), *(f"{name}.png" for name in _FIGURES))
 
 
 @dataclass(frozen=True)
@@ -31,14 +37,9 @@ def write_report(results: Results, folder: Path) -> None:
     """Write the tables, the plots and the page."""
     for name in _TABLES:
         write_table(getattr(results, name), folder / f"{name}.csv")
-    figures = {
-        "sweep": results.plot_sweep(),
-        "regret": results.plot_curves(),
-        "diagnostics": results.plot_diagnostics(),
-    }
     images = {}
-    for name, figure in figures.items():
-        path = folder / f"{name}.png"
+    for name, plot in _FIGURES.items():
+        figure, path = plot(results), folder / f"{name}.png"
         if figure is None:
             path.unlink(missing_ok=True)  # It would show an earlier study.
             continue

@@ -15,6 +15,7 @@ from latent_gym.experiment.loop import Measurement
 RUN_FORMAT = 1
 MANIFEST_FORMAT = 1
 MANIFEST_NAME = "study.json"
+_HISTORY = "history"
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,13 @@ def with_values(name: str, values: Mapping[str, Any]) -> str:
     return f"{name} ({assignments(values)})" if values else name
 
 
+def refuse_foreign_files(folder: Path, names: Iterable[str]) -> None:
+    """Refuse a folder in which a first study would overwrite one of `names`, or a manifest's namesake."""
+    taken = [name for name in (MANIFEST_NAME, *names) if (folder / name).exists()]
+    if taken and not (folder / _HISTORY).is_dir():
+        raise ValueError(f"{folder} holds a {taken[0]} that `compare` did not write; choose another folder")
+
+
 def save_run(folder: Path, key: str, settings: Mapping[str, Any], measurement: Measurement) -> None:
     """Store one finished run, atomically."""
     save_archive(_run_path(folder, key), "Run", RUN_FORMAT, {"settings": settings, **asdict(measurement)})
@@ -89,7 +97,7 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
     """Make this the folder's current study, and keep it under `history/` for when it no longer is."""
     content = {"format_version": MANIFEST_FORMAT, **asdict(manifest)}
     digest = hashlib.sha256(json.dumps(content["slots"]).encode()).hexdigest()[:12]
-    for path in (folder / "history" / f"{digest}.json", folder / MANIFEST_NAME):
+    for path in (folder / _HISTORY / f"{digest}.json", folder / MANIFEST_NAME):
         with replacing(path) as scratch:
             scratch.write_text(json.dumps(content, indent=1), encoding="utf-8")
 

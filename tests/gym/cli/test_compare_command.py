@@ -136,6 +136,10 @@ def test_agent_names_match_loosely(name):
     assert find_agent(name).__name__ == "LinUCB"
 
 
+def test_the_class_name_finds_an_agent_too():
+    assert find_agent("random-agent") is find_agent("random")
+
+
 def test_values_are_read_as_literals_or_text():
     texts = ["a=7", "b=1e-3", "c=False", "d=null", "e=[[1, 2]]", "f=data/x=1.csv", "g=007", 'h={"x": true}']
     values = [7, 0.001, False, None, [[1, 2]], "data/x=1.csv", "007", {"x": True}]

@@ -96,7 +96,8 @@ def test_chromium_reads_the_page(page, tmp_path):
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --dump-dom"
     flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
+    offline = "--host-resolver-rules=MAP * ~NOTFOUND"
+    command = ["chromium", *flags.split(), offline, f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
     assert '<td>&lt;script&gt;alert(1)&lt;/script&gt;</td><td class="number">25</td>' in shown
     assert "<script" not in shown

@@ -41,6 +41,13 @@ def test_changed_settings_neither_reuse_nor_overwrite(toys, change, regret):
     assert Results.load(earlier).summary.regret[0] == 5
 
 
+def test_other_peoples_files_are_not_overwritten(toys):
+    Path("summary.csv").write_text("mine")
+    with pytest.raises(ValueError, match=r"summary\.csv that `compare` did not write"):
+        compare(toys.Coins, toys.Fixed, out=".")
+    assert Path("summary.csv").read_text() == "mine"
+
+
 def test_an_edited_agent_runs_again(toys):
     study = {"env": toys.Coins, "agents": toys.Fixed, "steps": 10, "seeds": 1, "out": "out"}
     assert compare(**study).summary.regret[0] == 5

@@ -53,7 +53,7 @@ class MixtureMDP:
         """A mixture from `transitions` [K, S, A, S], or [K, S, S] for chains.
 
         `rewards` is [K, S, A, S], [K, S, A] or a shared [S, A]. `start` is [K, S] or a shared [S], and
-        uniform over the states that are not terminal by default. `terminal` and `bernoulli` are `FiniteMDP`'s.
+        uniform over the states that are not terminal by default. The rest are `FiniteMDP`'s.
         """
         dense = finite_array("transitions", transitions)
         if dense.ndim not in (3, 4) or dense.shape[1] != dense.shape[-1] or not dense.size:

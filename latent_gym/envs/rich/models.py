@@ -73,7 +73,7 @@ def lock(rng: Generator, horizon: int = 10, n_actions: int = 10, decoy_reward: f
     level. Any other action leads to the dead states for good, and pays `decoy_reward` half the time.
     """
     levels = whole_number("horizon", horizon, high=MAX_CHAIN_LENGTH) + 1
-    secrets = rng.integers(whole_number("n_actions", n_actions, 2, 1_000), size=(levels, 3, 1))
+    secrets = rng.integers(whole_number("n_actions", n_actions, 2, 100), size=(levels, 3, 1))
     good = np.arange(3)[:, None] < 2
     correct = ((np.arange(n_actions) == secrets) & good)[..., None]
     next_level = np.minimum(np.arange(levels) + 1, horizon)[:, None, None, None]

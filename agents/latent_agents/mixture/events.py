@@ -74,7 +74,7 @@ class Vocabulary:
     @classmethod
     def of(cls, trajectories: Trajectories) -> "Vocabulary":
         rewards = trajectories.rewards
-        cuts = np.empty(0) if rewards is None else _reward_cuts(rewards)
+        cuts = np.empty(0) if rewards is None else reward_cuts(rewards)
         vocabulary = cls(list(trajectories.state_labels), list(trajectories.action_labels), cuts, True)
         if len(cuts) <= 2:
             return vocabulary
@@ -183,7 +183,7 @@ def codes_in(known: Sequence[Hashable], labels: Sequence[Hashable]) -> Ints:
     return np.array([places.get(label, as_text.get(str(label), len(known))) for label in labels], np.int64)
 
 
-def _reward_cuts(rewards: Floats) -> Floats:
+def reward_cuts(rewards: Floats) -> Floats:
     """Cuts that give frequent values a class of their own, and each range between them another."""
     values = np.unique(rewards)
     if len(values) > _MOST_EXACT_REWARDS:

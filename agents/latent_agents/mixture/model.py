@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from latent_agents.mixture.events import Events, Steps, Vocabulary
-from latent_agents.mixture.laws import SHARED, Floats, Ints, Law, added, best_pseudo_count, values_at
+from latent_agents.mixture.laws import SHARED, Floats, Ints, Law, best_pseudo_count, values_at
 from latent_gym.data.trajectories import Trajectories
 
 MOST_DENSE_ENTRIES = 200_000_000
@@ -68,17 +68,6 @@ class Model:
         }
         return replace(self, sizes=shares.sum(axis=0), laws=laws)
 
-    def joined(
-        self, sizes: Floats, tables: Mapping[str, tuple[Ints, Floats]], reward_sums: Floats
-    ) -> "Model":
-        """This model with further counts, by family as (keys, counts), and their cells' sums of rewards."""
-        laws = dict(self.laws)
-        for family, table in tables.items():
-            keys, counts = added(laws[family].keys, laws[family].counts, *table)
-            laws[family] = replace(laws[family], keys=keys, counts=counts)
-        sums = added(self.laws["reward"].keys, self.reward_sums, tables["reward"][0], reward_sums)[1]
-        return Model(self.vocabulary, self.sizes + sizes, laws, sums)
-
     @property
     def weights(self) -> Floats:
         return np.asarray(self.sizes / self.sizes.sum())
@@ -128,7 +117,7 @@ class Model:
 
     def mean_rewards(self, values: Floats) -> tuple[Ints, Floats]:
         """The (state, action) rows of the transition law, and (G, K) each one's mean of the cells' `values`."""
-        law, (_, _, n_states, n_classes) = self.laws["reward"], self.vocabulary.shapes["reward"]
+        law, n_states = self.laws["reward"], self.vocabulary.shapes["reward"][2]
         # Over the classes seen only: the rest have no value to average.
         means = law.rows.sums(law.probabilities * values) / law.rows.sums(law.probabilities)
         if not self.vocabulary.reward_by_next_state:

@@ -1,0 +1,1 @@
+"""The parts of `MixtureAgent`: what it remembers, and how it plans."""

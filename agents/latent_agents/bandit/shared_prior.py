@@ -1,0 +1,82 @@
+"""The prior that the tasks teach one another, and the beliefs that follow from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from latent_agents.bandit.beliefs import Posterior, condition, ridge_posterior
+from latent_agents.bandit.columns import ColumnFit, Columns
+from latent_agents.bandit.kernels import Floats
+from latent_agents.bandit.statistics import Statistics
+from latent_agents.bandit.variances import Variances, has_settled, improve, marginalise
+
+_OUTLIER_CHANCE = 0.2
+_SWEEPS = 5
+_SHARED = 0.25
+_SETTLED_MOVE = 0.1
+
+
+class SharedPrior(NamedTuple):
+    """Most tasks are N(w_0, WW' + the doubt about the columns + ratio s^2 I); outliers are isotropic."""
+
+    columns: Columns
+    variances: Variances
+
+    def beliefs(self, statistics: Statistics, fitted: Floats | None = None) -> tuple[Posterior, Floats]:
+        """Each task's belief, and the log evidence for its being an outlier.
+
+        `fitted` holds the means that `fit_prior` found, or NaN for tasks that it did not see. They are better
+        than Bayes' rule on the fitted prior, which would count those tasks' data twice.
+        """
+        inlier, outlier = self._posteriors(statistics)
+        strangeness = outlier.log_evidence - inlier.log_evidence
+        chance = expit(strangeness + logit(_OUTLIER_CHANCE))
+        means = inlier.means if fitted is None else np.where(np.isnan(fitted), inlier.means, fitted)
+        means += chance[:, None] * (outlier.means - means)
+        inlier.factors[chance > 0.5] = outlier.factors[chance > 0.5]
+        return inlier._replace(means=means), strangeness
+
+    def directions(self) -> Floats:
+        """The shared directions (d, rank) that stand out from the doubt about them and the tasks' own parts."""
+        _, sizes, axes = np.linalg.svd(self.columns.means, full_matrices=False)
+        doubt = np.einsum("jaa->j", self.columns.covariances).max()
+        return axes[sizes**2 > doubt + self.variances.ratio * self.variances.noise].T
+
+    def _posteriors(self, statistics: Statistics) -> tuple[Posterior, Posterior]:
+        centre, free = self.columns.means[0], self.columns.means[1:]
+        noise, ratio, _ = self.variances
+        sizes, axes = np.linalg.eigh((free.T @ free + self.columns.covariances.sum(0)) / noise)
+        sizes = np.maximum(sizes, 1e-10 * sizes[-1]) + ratio
+        isotropic = self.variances._replace(ratio=sizes.mean() + np.mean(centre**2) / noise)
+        return (
+            condition(statistics, self.variances, centre, axes / sizes @ axes.T),
+            ridge_posterior(statistics, isotropic),
+        )
+
+
+def fit_prior(statistics: Statistics, start: SharedPrior, passes: int) -> tuple[SharedPrior, Floats]:
+    """Alternate between the columns and the variances. Returns the prior and each task's mean."""
+    columns, variances = start
+    # The shared mean gets a chance to return, however little use it was before.
+    relevances = columns.relevances.copy()
+    total = np.sum(columns.means[1:] ** 2) / statistics.dimension + variances.ratio * variances.noise
+    relevances[0] = max(relevances[0], total / len(statistics.gram))
+    columns = columns._replace(relevances=relevances)
+    for _ in range(passes):
+        marginal = marginalise(statistics, variances.ratio)
+        fit = ColumnFit(columns, marginal, variances)
+        fit.sweep()
+        fit.propose()
+        for _ in range(_SWEEPS):
+            if fit.sweep() < _SETTLED_MOVE:
+                break
+        grew = len(fit.columns.means) > len(columns.means)
+        old, columns, centres = variances, fit.columns, fit.centres()
+        variances = improve(
+            old, statistics, marginal, centres, shared=fit.support[1:].sum() > _SHARED * statistics.dimension
+        )
+        if has_settled(old, variances, statistics) and not grew:
+            break
+    own_parts = old.ratio * (old.centring @ marginal.cross - centres.pulls)
+    return SharedPrior(columns, variances), centres.means + own_parts

@@ -1,5 +1,6 @@
 """`latent-gym cluster`."""
 
+from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +17,19 @@ def _option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
+def _clock_shown() -> AbstractContextManager[object]:
+    """On a terminal, a spinner and the time so far, below the lines that announce each stage."""
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+
+    console = Console(stderr=True, soft_wrap=True)
+    clock = Progress(
+        SpinnerColumn(), TimeElapsedColumn(), console=console, transient=True, refresh_per_second=4
+    )
+    clock.add_task("", total=None)
+    return clock if console.is_terminal else nullcontext()
+
+
 def command(
     file: Annotated[Path, typer.Argument(help="A CSV, TSV, JSON Lines or Parquet file, gzipped or not.")],
     id: Annotated[str | None, _option("COLUMN", "Which trajectory a row belongs to.")] = None,
@@ -23,7 +37,7 @@ def command(
         list[str] | None, _option("COLUMN", "A number or date that orders the rows; may be repeated.")
     ] = None,
     state: Annotated[
-        str | None, _option("COLUMN", "The state; in a wide table, s for s1, s2 and so on.")
+        str | None, _option("COLUMN", "The state; in a wide table, s for s1, s2..., or FIRST..LAST.")
     ] = None,
     action: Annotated[str | None, _option("COLUMN", "The action taken in the row's state.")] = None,
     reward: Annotated[str | None, _option("COLUMN", "The reward for that step.")] = None,
@@ -40,6 +54,7 @@ def command(
         typer.Option("--wide/--long", help="A row a trajectory, or a row a state.", show_default=False),
     ] = None,
     split: Annotated[str | None, _option("TEXT", "What stands between states that share a cell.")] = None,
+    padding: Annotated[str | None, _option("TEXT", "What fills short wide rows, if not blanks.")] = None,
     header: Annotated[bool, typer.Option(help="Whether a text file names its columns.")] = True,
     date_order: Annotated[str | None, _option("dmy|mdy|ymd", "For dates that leave it open.")] = None,
     decimal: Annotated[
@@ -59,7 +74,7 @@ def command(
 
     reading = {"id": id, "time": time, "state": state, "action": action, "reward": reward}
     reading |= {"next_state": next_state, "terminated": terminated}
-    form = {"wide": wide, "split": split, "header": header}
+    form = {"wide": wide, "split": split, "padding": padding, "header": header}
     spelling = {"date_order": date_order, "decimal": decimal, "encoding": encoding}
     fitting = {
         "n_components": k if k == "auto" else int(k),
@@ -67,7 +82,8 @@ def command(
         "random_state": seed,
     }
     folder = out or Path("runs", Path(file.name.removesuffix(".gz")).stem)
-    profiles = cluster_file(file, folder, reading | form | spelling, fitting)
+    with _clock_shown():
+        profiles = cluster_file(file, folder, reading | form | spelling, fitting)
     typer.echo("cluster  trajectories  certainty")
     for profile in profiles:
         typer.echo(f"{profile.number:>7}  {profile.size:>12,}  {profile.certainty:>9.1%}")

@@ -1,4 +1,4 @@
-"""What sets a cluster apart, from sparse counts: nothing here grows with the square of the number of states."""
+"""What sets a cluster apart, from sparse counts: nothing grows with the number of states squared."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +21,7 @@ class Contrast:
     Attributes:
         situations, outcomes, clusters: what the entry is about.
         counts: how often it occurred in the cluster.
-        inside, outside: the share or mean in the cluster and in the others; NaN if they never met the situation.
+        inside, outside: the share or mean in the cluster and in the others (NaN if they have none).
         evidence: on the chi-squared scale, that the two differ.
     """
 
@@ -45,12 +45,10 @@ class Contrast:
 def compare_shares(situations: Ints | int, outcomes: Ints, clusters: Ints) -> Contrast:
     """For each situation, outcome and cluster seen together, the outcome's share of the situation.
 
-    The evidence is the G statistic of the 2 x 2 table, 2 sum O log(O / E), and 0 where the cluster's share is lower.
+    The evidence is the G statistic of the 2 x 2 table, 2 sum O log(O / E), or 0 if the share is lower.
     """
     width, n_clusters = int(outcomes.max(initial=0)) + 1, int(clusters.max(initial=0)) + 1
-    keys, counts = np.unique(
-        (np.int64(width) * situations + outcomes) * n_clusters + clusters, return_counts=True
-    )
+    keys, counts = _tally((np.int64(width) * situations + outcomes) * n_clusters + clusters)
     cells, clusters = np.divmod(keys, n_clusters)
     situations, outcomes = np.divmod(cells, width)
     own, everyone = _sums(situations * n_clusters + clusters, counts), _sums(situations, counts)
@@ -81,6 +79,14 @@ def compare_means(situations: Ints, values: Floats, clusters: Ints) -> Contrast:
     varies = variance > 1e-9 * all_squares / all_counts  # Otherwise it is rounding error.
     evidence = np.nan_to_num(np.where(varies, evidence, 0))
     return Contrast(situations, np.zeros_like(keys), clusters, counts, inside, outside, evidence)
+
+
+def _tally(keys: Ints) -> tuple[Ints, Ints]:
+    """The distinct keys and their counts. A dense count is quicker, where it is no larger than the keys."""
+    if keys.max(initial=0) >= len(keys):
+        return np.unique(keys, return_counts=True)
+    counts = np.bincount(keys)
+    return np.flatnonzero(counts), counts[counts > 0]
 
 
 def _sums(groups: Ints, values: NDArray[Any]) -> Floats:

@@ -42,7 +42,7 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Profile:
-    """One cluster. `traits` are by kind; `grid` holds the chances of moving between `Clusters.grid_states`."""
+    """One cluster. `traits` are by kind; `grid` holds the chances of moves among `Clusters.grid_states`."""
 
     number: int
     size: int
@@ -55,11 +55,9 @@ class Profile:
 
     @property
     def headline(self) -> Trait | None:
-        """The trait with the most evidence. A transition or action says more than the visits that it causes."""
-        telling = [found[0] for kind, found in self.traits.items() if kind != "visits"] or self.traits.get(
-            "visits", []
-        )
-        return max(telling, key=lambda trait: trait.evidence, default=None)
+        """The trait with the most evidence. Visits come last, since the other kinds cause them."""
+        firsts = [found[0] for found in self.traits.values()]
+        return max(firsts, key=lambda trait: (trait.kind != "visits", trait.evidence), default=None)
 
 
 class Clusters:

@@ -1,8 +1,9 @@
 """From a file of logs to a folder of results."""
 
 import logging
+import unicodedata
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -31,8 +32,8 @@ def cluster_file(
     data = read_trajectories(path, **reading)
     if not data.lengths.any():
         raise ValueError(
-            f"every trajectory in {path} has a single state. Check the id column, or give --split if each cell "
-            "holds a whole trajectory"
+            f"every trajectory in {path} has a single state. Check the id column, or give --split if "
+            "each cell holds a whole trajectory"
         )
     logger.info(
         "Clustering %s trajectories with %s steps among %s states",
@@ -70,9 +71,22 @@ def _fit(data: Trajectories, fitting: Mapping[str, Any]) -> tuple[Any, list[str]
         cautions.append("the fit was still changing when it stopped, so some labels may be unsettled")
     if model.n_components == "auto" and model.n_components_ == model.max_components:
         cautions.append("the search stopped at its largest number of clusters; --k can set a larger one")
+    if alike := _lookalikes(data.state_labels):
+        cautions.append(f"states count as typed, so {alike[0]!r} and {alike[1]!r} are two states")
     for caution in cautions:
         logger.warning("Warning: %s", caution)
     return model, cautions
+
+
+def _lookalikes(states: Sequence[Hashable]) -> tuple[str, str] | None:
+    """Two names that differ only in letter case, width or a final point, and may be slips of the pen."""
+    first_of: dict[str, str] = {}
+    for name in map(str, states):
+        key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".0").removesuffix(".")
+        is_letter = len(key) == 1 and key.isalpha()  # As codes, a and A are seldom meant to be the same.
+        if not is_letter and first_of.setdefault(key, name) != name:
+            return first_of[key], name
+    return None
 
 
 def _check_folder(path: Path, folder: Path) -> None:

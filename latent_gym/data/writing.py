@@ -23,7 +23,7 @@ def write_table(frame: pd.DataFrame, path: StrPath, *, keys: Collection[str] = (
 
     Text is quoted. It gains a leading apostrophe if a spreadsheet would run it (`=1+1`) or change it (`007`,
     `1-2`, `TRUE`), or if it starts with an apostrophe, so removing one leading apostrophe always restores it.
-    The columns in `keys` are for joining: there, only text that would run or starts with an apostrophe gains one.
+    The columns in `keys` are for joining, so there text that would merely change gains none.
     """
     header = [_as_text(name, is_key=True) for name in frame.columns]
     columns = [_cells(column, is_key=name in keys) for name, column in frame.items()]

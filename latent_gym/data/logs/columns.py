@@ -9,7 +9,7 @@ from latent_gym.data.tables import Table
 _UNITS = ("trajectory", "episode", "session", "sequence", "user")
 USUAL_NAMES = {
     "id": ("id", *_UNITS, *(f"{unit} id" for unit in _UNITS)),
-    "time": ("time", "t", "step", "timestep", "timestamp", "date", "datetime", "when"),
+    "time": ("time", "t", "step", "timestep", "timestamp", "date", "datetime", "when", "ts", "event time"),
     "state": ("state", "states", "observation", "observations", "obs"),
     "action": ("action", "actions"),
     "reward": ("reward", "rewards"),
@@ -22,11 +22,12 @@ logger = logging.getLogger("latent_gym")
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments of `read_trajectories`. In `names`, by role, None asks for a usual name and "" for none."""
+    """The arguments of `read_trajectories`. Of `names`, None asks for a usual name and "" for none."""
 
     names: Mapping[str, str | None]
     times: Sequence[str] | None
     split: str | None
+    padding: str | None
     header: bool
     date_order: str | None
     decimal: str | None

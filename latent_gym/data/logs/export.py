@@ -32,7 +32,7 @@ def export_format(path: StrPath) -> str:
 
 
 def export_codes(data: Trajectories, path: StrPath) -> None:
-    """Write a row a state, with ids, states and actions as their codes. A last row has no action or reward."""
+    """Write a row a state, with ids, states and actions as codes. A last row has no action or reward."""
     options, sizes = export_format(path), data.lengths + 1
     is_last = np.zeros(len(data.states), bool)
     is_last[data.offsets[1:] - 1] = True

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latent_gym.data.logs.columns import Request, option, use_columns
-from latent_gym.data.logs.steps import Column, assemble
+from latent_gym.data.logs.steps import Column, assemble, read_ids
 from latent_gym.data.tables import Table, read_times
 from latent_gym.data.trajectories import Trajectories
+
+_MOST_SUSPECTS = 10
 
 logger = logging.getLogger("latent_gym")
 
@@ -25,12 +27,16 @@ def read_long(table: Table, request: Request) -> Trajectories:
     use_columns(
         table, {"id": [names["id"]]} | ({"time": times} if times else {}) | {r: [c] for r, c in names.items()}
     )
+    suspects = [] if times or request.times else [c for c in table.columns if c not in names.values()]
+    if suspects:
+        table.keep([*names.values(), *suspects[:_MOST_SUSPECTS]])
+    logger.info("Putting %s rows in order", f"{len(table):,}")
+    ids = read_ids(table.cells(names.pop("id")))
     columns = _read_columns(table, names, request.decimal)
-    ids = columns.pop("id").require("id")
     if times:
         order = _time_order(table, times, request, ids, columns.values())
     else:
-        order = _file_order(table, ids, is_doubtful=request.times is None and len(table.columns) > len(names))
+        order = _file_order(table, ids, suspects[:_MOST_SUSPECTS])
     columns = {role: column.take(order) for role, column in columns.items()}
     return assemble(ids.labels, np.bincount(ids.values), columns)
 
@@ -52,20 +58,30 @@ def _read_columns(table: Table, names: dict[str, str], decimal: str | None) -> d
         role: Column.read(table.cells(names[role]), role, decimal) for role in names if role not in pair
     }
     if pair:  # Read together, they share their labels.
-        both = Column.read(table.cells(*(names[role] for role in pair)), "state")
+        both = Column.read(table.cells(*(names[role] for role in pair)), "state", width=2)
         columns |= {role: both.take(np.arange(first, len(both.values), 2)) for first, role in enumerate(pair)}
     return columns
 
 
-def _file_order(table: Table, ids: Column, is_doubtful: bool) -> NDArray[np.intp]:
-    """Where ids interleave and a column is left over, that column is likely the time."""
-    if is_doubtful and np.count_nonzero(np.diff(ids.values)) >= len(ids.labels):
-        raise ValueError(
-            f"{table.name} has no time column; {table.listing()}. Give {option('time')}, "
-            "or give it as '' if the rows are in order"
-        )
+def _file_order(table: Table, ids: Column, suspects: list[str]) -> NDArray[np.intp]:
+    """The rows by id, unless one of the `suspects` may be a time that orders them otherwise."""
+    order = _grouped(ids.values)
+    within = np.diff(ids.values[order]) == 0
+    interleave = (np.diff(order)[within] > 1).any()
+    for column in suspects:
+        try:
+            times = read_times(table.cells(column)).readings[0][order]
+        except ValueError:
+            is_doubtful = interleave
+        else:
+            is_doubtful = (times[1:] < times[:-1])[within].any()
+        if is_doubtful:
+            raise ValueError(
+                f"{table.name} has no time column, unless it is {column!r}; {table.listing()}. "
+                f"Give {option('time')}, or give it as '' if the rows are in order"
+            )
     logger.info("There is no time column, so rows count in the order of the table")
-    return np.argsort(ids.values, kind="stable")
+    return order
 
 
 def _time_order(
@@ -74,13 +90,14 @@ def _time_order(
     """The rows by id and then time. Rows with equal times follow the table, if the table follows time."""
     times = [read_times(table.cells(name), request.date_order, request.decimal) for name in names]
     keys, *others = (_sort_keys(ids.values, each) for each in itertools.product(*(t.readings for t in times)))
-    order = np.argsort(keys, kind="stable")
+    order = _grouped(ids.values)
+    order = order[np.argsort(keys[order], kind="stable")]
     if any((np.argsort(other, kind="stable") != order).any() for other in others):
         raise ValueError(next(each.ambiguity for each in times if each.ambiguity))
     tied = np.flatnonzero(np.diff(keys[order]) == 0)
     if not tied.size:
         return order
-    logger.warning("%s rows have the same id and time as another; all of them count", f"{tied.size:,}")
+    logger.warning("Rows with the same id and time as another: %s. All of them count", f"{tied.size:,}")
     differ = np.any([_differ(column, order[tied], order[tied + 1]) for column in contents], axis=0)
     within = np.diff(ids.values[order]) == 0
     if not differ.any() or (np.diff(order)[within] > 0).all():
@@ -90,10 +107,20 @@ def _time_order(
         return newest_first
     first = tied[differ.argmax()]
     raise ValueError(
-        f"{table.row_name(order[first])} and data row {order[first + 1] + 1:,} have the same id and time, and the "
-        "table is not in time order, so their order is unknown. Sort the table, add a second time column that "
-        "breaks ties, or give each episode its own id"
+        f"{table.row_name(order[first])} and data row {order[first + 1] + 1:,} have the same id and time, "
+        "and the table is not in time order, so their order is unknown. Sort the table, add a second time "
+        "column that breaks ties, or give each episode its own id"
     )
+
+
+def _grouped(ids: NDArray[np.int32]) -> NDArray[np.int64]:
+    """A stable argsort, several times quicker than NumPy's: each row's number rides in its key's low half."""
+    keys = ids.astype(np.int64) << 32
+    keys |= np.arange(len(ids), dtype=np.uint32)
+    if (ids[1:] < ids[:-1]).any():
+        keys.sort()
+    keys &= 2**32 - 1
+    return keys
 
 
 def _sort_keys(ids: NDArray[np.int32], times: Sequence[NDArray[Any]]) -> NDArray[np.int64]:

@@ -1,6 +1,7 @@
 """From one entry a visited state to `Trajectories`, where the last state has no action or reward."""
 
 import logging
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +15,8 @@ from latent_gym.data.tables.numbers import MISSING
 from latent_gym.data.trajectories import Trajectories
 
 END = "(end)"
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0)?")
 
 logger = logging.getLogger("latent_gym")
 
@@ -27,10 +30,11 @@ class Column:
     place: Callable[[int], str]
 
     @classmethod
-    def read(cls, cells: Cells, role: str, decimal: str | None = None) -> "Column":
+    def read(cls, cells: Cells, role: str, decimal: str | None = None, width: int = 1) -> "Column":
+        """Read cells that come from `width` columns of a table."""
         if role == "reward":
             return cls(read_numbers(cells, decimal), (), cells.place)
-        return cls(*cells.categories(), cells.place)
+        return cls(*_without_points(*cells.categories(), width), cells.place)
 
     @property
     def blank(self) -> NDArray[np.bool_]:
@@ -51,13 +55,22 @@ class Column:
         return self
 
 
+def read_ids(cells: Cells) -> Column:
+    """Each row's id. A spreadsheet's last row of sums would pass for a trajectory, so it is refused."""
+    ids = Column(*cells.categories(), cells.place).require("id")
+    last = ids.values[-1]
+    if _TOTAL.fullmatch(str(ids.labels[last])) and np.count_nonzero(ids.values == last) == 1:
+        raise ValueError(f"{cells.describe(cells.size - 1)} looks like a row of totals; remove it")
+    return ids
+
+
 def assemble(
     ids: Sequence[Hashable], sizes: NDArray[np.int64], columns: Mapping[str, Column]
 ) -> Trajectories:
     """Build trajectories from columns, by role, that hold `sizes[n]` entries for trajectory n, in order.
 
-    A last entry with an action or reward is a step too. It leads to its next state if there is a column of those,
-    and otherwise to the extra state `END`.
+    A last entry with an action or reward is a step too. It leads to its next state if there is a column of
+    those, and otherwise to the extra state `END`.
     """
     offsets = offsets_of(sizes)
     firsts, lasts = offsets[:-1], offsets[1:] - 1
@@ -89,6 +102,22 @@ def assemble(
         ids,
         _terminated(columns["terminated"], offsets, goes_on) if "terminated" in columns else None,
     )
+
+
+def _without_points(
+    codes: NDArray[np.int32], labels: list[Hashable], width: int
+) -> tuple[NDArray[np.int32], list[Hashable]]:
+    """pandas writes 3 as 3.0 in each column that has a gap. Where whole columns differ so, 3.0 is 3."""
+    if width == 1 or not all(isinstance(label, str) and _WHOLE.fullmatch(label) for label in labels):
+        return codes, labels
+    forms = np.array([*(2 if "." in str(label) else 1 for label in labels), 0], np.int8)
+    if (
+        not {1, 2} <= set(by_column := np.bitwise_or.reduce(forms[codes].reshape(-1, width)))
+        or 3 in by_column
+    ):
+        return codes, labels
+    numbers, merged = np.unique([int(str(label).removesuffix(".0")) for label in labels], return_inverse=True)
+    return np.append(merged, -1).astype(np.int32)[codes], list(map(str, numbers))
 
 
 def _on_departure(column: Column, firsts: NDArray[np.int64], lasts: NDArray[np.int64]) -> Column:
@@ -149,6 +178,7 @@ def _terminated(column: Column, offsets: NDArray[np.int64], goes_on: NDArray[np.
     earliest = np.minimum.reduceat(np.where(flags, np.arange(len(flags)), len(flags)), offsets[:-1])
     if (early := earliest < offsets[1:] - 2 + goes_on).any():
         raise ValueError(
-            f"{column.place(int(earliest[early][0]))} ends an episode that goes on; give each episode its own id"
+            f"{column.place(int(earliest[early][0]))} ends an episode that goes on; "
+            "give each episode its own id"
         )
     return np.asarray(earliest < len(flags))

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latent_gym.data.logs.columns import USUAL_NAMES, Request, use_columns
-from latent_gym.data.logs.steps import Column, assemble
+from latent_gym.data.logs.steps import Column, assemble, read_ids
 from latent_gym.data.sequences import offsets_of, ranges
 from latent_gym.data.tables import Table
 from latent_gym.data.tables.layout import plain
-from latent_gym.data.tables.table import UNNAMED
+from latent_gym.data.tables.numbers import MISSING
+from latent_gym.data.tables.table import UNNAMED, literal
 from latent_gym.data.trajectories import Trajectories
 
 _ROLES = ("state", "action", "reward")
@@ -25,7 +26,7 @@ logger = logging.getLogger("latent_gym")
 
 def is_wide(table: Table, request: Request) -> bool:
     """Whether the states are in lists or, for want of a state column, in numbered columns."""
-    if request.split is not None:
+    if request.split is not None or request.padding:
         return True
     name = request.names["state"]
     column = request.column(table, "state") if name is None else table.match(str(name))
@@ -54,6 +55,8 @@ def read_wide(table: Table, request: Request) -> Trajectories:
     rows = {role: _read_rows(table, columns, role, request) for role, columns in roles.items()}
     if request.header:
         _check_header(table, roles["state"], rows["state"][0].labels)
+    if request.padding is None and len(roles["state"]) > 1:
+        _check_padding(table, rows["state"][0], len(roles["state"]))
     ids, order = _ids(table, id_column)
     starts, sizes = _filled_span(table, *rows["state"])
     columns = {role: _aligned(table, role, *each, starts, sizes, order) for role, each in rows.items()}
@@ -69,6 +72,9 @@ def _step_columns(table: Table, request: Request) -> dict[str, list[str]]:
         stems = [*map(plain, USUAL_NAMES[role]), role[0]] if name is None else [plain(str(name))]
         if name != "" and (stem := next(filter(groups.__contains__, stems), None)) is not None:
             roles[role] = groups.pop(stem)
+        elif ".." in str(name) and not table.match(str(name)):
+            first, last = (table.columns.index(table.find(end)) for end in str(name).split("..", 1))
+            roles[role] = table.columns[first : last + 1]
         elif (column := request.column(table, role)) is not None and (
             name is not None or table.holds_lists(column) or request.split
         ):
@@ -99,9 +105,11 @@ def _numbered_groups(table: Table, header: bool) -> dict[str, list[str]]:
 
 
 def _check_header(table: Table, columns: list[str], states: Sequence[Hashable]) -> None:
-    """A first row of data, taken for the header, would be lost. Steps counted from 0 or 1 are a true header."""
+    """A first row of data, taken for the header, would be lost. Steps counted from 0 or 1 are a header."""
     named = set(columns)
-    numbers = [int(match[2]) for name in table.columns if name in named and (match := _NUMBERED.fullmatch(name))]
+    numbers = [
+        int(match[2]) for name in table.columns if name in named and (match := _NUMBERED.fullmatch(name))
+    ]
     if any(numbers == list(range(first, first + len(columns))) for first in (0, 1)):
         return
     if both := named.intersection(states):
@@ -132,21 +140,37 @@ def _likely_id(table: Table, roles: dict[str, list[str]], is_unnamed: bool) -> s
 
 def _read_rows(table: Table, columns: list[str], role: str, request: Request) -> Rows:
     if len(columns) > 1:
-        return Column.read(table.cells(*columns), role, request.decimal), np.full(len(table), len(columns))
-    if not (request.split or table.holds_lists(columns[0])):
+        cells, counts = table.cells(*columns), np.full(len(table), len(columns))
+    elif request.split or table.holds_lists(columns[0]):
+        cells, counts = table.list_cells(columns[0], request.split)
+    else:
         raise ValueError(
             f"column {columns[0]!r} of {table.name} holds one {role} a row; if each cell is a whole "
             "trajectory, give split= (--split), the text between its items"
         )
-    cells, counts = table.list_cells(columns[0], request.split)
-    return Column.read(cells, role, request.decimal), counts
+    if request.padding and role != "reward":
+        padding = literal(request.padding)
+        cells = cells.mapped(f"CASE WHEN cell::VARCHAR NOT IN ({padding}, {padding} || '.0') THEN cell END")
+    return Column.read(cells, role, request.decimal, len(columns)), counts
+
+
+def _check_padding(table: Table, states: Column, width: int) -> None:
+    """R fills short rows with NA. Where NA does nothing but run to the ends of rows, it could be either."""
+    for code, label in enumerate(states.labels):
+        if str(label).lower() in MISSING and not states.blank.any():
+            found = (states.values == code).reshape(-1, width)
+            if found[:, -2].any() and (found[:, 1:] >= found[:, :-1]).all():
+                raise ValueError(
+                    f"{label!r} only fills the ends of rows in {table.name}; give padding= (--padding) as "
+                    f"{label!r} if it pads them, or as '' if it is a state"
+                )
 
 
 def _ids(table: Table, column: str | None) -> tuple[Sequence[Hashable], NDArray[np.intp]]:
     """The sorted ids, and the row of each."""
     if column is None:
         return range(len(table)), np.arange(len(table))
-    ids = Column.read(table.cells(column), "id").require("id")
+    ids = read_ids(table.cells(column))
     order = np.argsort(ids.values, kind="stable")
     if len(ids.labels) < len(table):
         repeat = order[np.diff(ids.values[order]).argmin() + 1]

@@ -1,6 +1,5 @@
 """A run of a table's cells, on its way from DuckDB to NumPy."""
 
-import unicodedata
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +17,7 @@ NUMBER_TYPES = _INTEGER_TYPES | {"float", "double", "decimal"}
 
 @dataclass(frozen=True)
 class Cells:
-    """The values that `query` yields as its column `cell`. Blank cells are NULL.
+    """The `size` values that `query` yields as `cell`, in order and numbered by `index`. Blanks are NULL.
 
     Attributes:
         place: says where the cell with a given index is, for messages.
@@ -27,44 +26,56 @@ class Cells:
 
     database: duckdb.DuckDBPyConnection
     query: str
+    size: int
     place: Callable[[int], str]
     separator: str
 
     @property
     def kind(self) -> str:
         """DuckDB's name for the cells' type, in lower case."""
-        return str(self.database.sql(self.query).types[0].id)
+        return str(self.database.sql(self.query).types[1].id)
 
     def mapped(self, expression: str) -> "Cells":
         """These cells, each replaced by an SQL expression of `cell`."""
-        return replace(self, query=f"SELECT {expression} AS cell FROM ({self.query})")
+        return replace(self, query=f"SELECT index, {expression} AS cell FROM ({self.query})")
 
     def categories(self) -> tuple[NDArray[np.int32], list[Hashable]]:
         """Each cell's code, -1 if blank, and the distinct labels: numbers by value, then text.
 
-        Typed numbers and truth values keep their type, and everything else is text.
+        Typed numbers and truth values keep their type, and everything else is text. Systems store an accented
+        letter as one character or as two; texts that differ only so are one label.
         """
         is_typed = self.kind in NUMBER_TYPES - {"decimal"} | {"boolean"}
+        query = self.query if is_typed else self.mapped("cell::VARCHAR").query
+        order = "cell" if is_typed else "try_cast(cell AS DOUBLE), nfc_normalize(cell)"
         self.database.execute(
-            f"CREATE OR REPLACE TABLE labels AS SELECT DISTINCT cell::VARCHAR AS text"
-            f"{', cell' if is_typed else ''} FROM ({self.query}) WHERE text IS NOT NULL "
-            "ORDER BY try_cast(text AS DOUBLE), text"
+            f"CREATE OR REPLACE TABLE labels AS SELECT cell, dense_rank() OVER (ORDER BY {order}) - 1 "
+            f"AS code FROM (SELECT DISTINCT cell FROM ({query})) WHERE cell IS NOT NULL"
         )
-        labels = self.database.execute(f"SELECT {'cell' if is_typed else 'text'} AS label FROM labels")
-        distinct = labels.fetchnumpy()["label"].tolist()
-        if not distinct:
-            return self.fetch("-1"), []
+        labels = self.database.execute("FROM labels ORDER BY code, cell").fetchnumpy()
+        distinct = labels["cell"][np.diff(labels["code"], prepend=-1) > 0].tolist()
         # pandas turns whole numbers into floats when a column has gaps.
-        if isinstance(distinct[0], float) and all(label.is_integer() for label in distinct):
+        if all(isinstance(label, float) and label.is_integer() for label in distinct):
             distinct = [int(label) for label in distinct]
-        self.database.execute("CREATE OR REPLACE TYPE label AS ENUM (SELECT text FROM labels)")
-        codes = self.fetch("coalesce(enum_code(cell::VARCHAR::label)::INTEGER, -1)")
-        return (codes, distinct) if is_typed else _with_accents_merged(codes, distinct)
+        # A join is several times quicker than a cast to ENUM, but it need not keep the order.
+        found = self.database.execute(
+            f"SELECT index::UINTEGER AS index, code::INTEGER AS code FROM ({query}) JOIN labels USING (cell)"
+        ).fetchnumpy()
+        codes = np.full(self.size, -1, np.int32)
+        codes[found["index"]] = found["code"]
+        return codes, distinct
 
     def fetch(self, expression: str) -> NDArray[Any]:
         """An SQL expression of `cell`, which must never be NULL, for each cell."""
         result = self.database.execute(f"SELECT {expression} AS value FROM ({self.query})")
         return np.asarray(result.fetchnumpy()["value"])
+
+    def attempt(self, expression: str) -> NDArray[Any] | None:
+        """Like `fetch`, but gives up with None at the first NULL."""
+        try:
+            return self.fetch(f"coalesce({expression}, error('NULL'))")
+        except duckdb.InvalidInputException:
+            return None
 
     def exists(self, condition: str) -> bool:
         """Whether a filled cell meets the SQL condition."""
@@ -75,21 +86,10 @@ class Cells:
         """The value and place of the first filled cell that meets the SQL condition, for a message."""
         return self.describe(int(self.fetch(f"coalesce(cell IS NOT NULL AND ({condition}), false)").argmax()))
 
+    def text(self, index: int) -> str:
+        query = f"SELECT cell::VARCHAR FROM ({self.query}) WHERE index = {index}"
+        return str(self.database.execute(query).fetchall()[0][0] or "")
+
     def describe(self, index: int) -> str:
         """The value and place of a cell, for a message."""
-        query = f"SELECT cell::VARCHAR FROM ({self.query}) LIMIT 1 OFFSET {index}"
-        return f"{self.database.execute(query).fetchall()[0][0][:60]!r} in {self.place(index)}"
-
-
-def _with_accents_merged(
-    codes: NDArray[np.int32], texts: list[Any]
-) -> tuple[NDArray[np.int32], list[Hashable]]:
-    """Systems store an accented letter as one character or as two. Texts that differ only so are one label."""
-    if all(text.isascii() for text in texts):
-        return codes, texts
-    first_of: dict[str, int] = {}
-    firsts = [
-        first_of.setdefault(unicodedata.normalize("NFC", text), code) for code, text in enumerate(texts)
-    ]
-    kept, renumbered = np.unique(firsts, return_inverse=True)
-    return np.append(renumbered, -1).astype(np.int32)[codes], [texts[code] for code in kept]
+        return f"{self.text(index)[:60]!r} in {self.place(index)}"

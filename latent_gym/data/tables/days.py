@@ -28,6 +28,8 @@ def read_day(text: str, order: str, is_guess: bool) -> int | None:
     text = re.sub(r"(?<=\d)(st|nd|rd|th)\b|\b(at|of|utc)\b|\(.*\)", " ", text.lower()).strip(" ,")
     if not text:
         return 0
+    if elapsed := re.fullmatch(r"([0-9]{1,5}) days?", text):  # How pandas and Python write durations.
+        return int(elapsed[1]) * 86_400
     numbers = re.findall(r"[0-9]+", text)
     month, zone_hours = None, 0
     for word in re.findall(r"[^\W\d_]+", text):

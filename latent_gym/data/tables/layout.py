@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _SAMPLE_LINES = 200
-_LONGEST_LINE = 2**21
+_LONGEST_CELL = 100_000  # The csv module refuses cells of 128 KB.
+MAX_LINE_BYTES = 8_000_000
 # A tie goes to the earlier one: commas also turn up inside numbers and names.
 _SEPARATORS = "\t;|,"
 
@@ -31,25 +32,37 @@ def plain(name: str) -> str:
     return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
-def find_layout(path: Path, expect: Collection[str], header: bool) -> Layout:
+def find_layout(path: Path, expect: Collection[str]) -> Layout:
     """The layout of UTF-8 file `path`. A row that holds two of the names in `expect` is the header."""
-    with path.open(encoding="utf-8") as file:
-        lines = list(itertools.islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _SAMPLE_LINES))
-    wanted = set(map(plain, expect)) if header else set()
-    split = {separator: _split(lines, separator) for separator in _SEPARATORS}
-    separator = max(split, key=lambda each: (_named_row(split[each], wanted) is not None, _run(split[each])))
-    if not _run(split[separator]) and " " in "".join(lines).strip().partition("\n")[0]:
-        separator = " "
+    lines, wanted = _sample(path), set(map(plain, expect))
+    separator = _separator(lines, wanted, None)
     rows = _split(lines, separator)
     if not any(map(any, rows)):
-        raise ValueError("the file is empty")
-    if not header:
-        with path.open(encoding="utf-8") as file:
-            return Layout(separator, [""] * (max(line.count(separator) for line in file) + 1), [], 0)
+        raise ValueError(f"there is no header in the first {_SAMPLE_LINES} lines")
     index = _named_row(rows, wanted)
     index = _first_full_row(rows) if index is None else index
     titles = [" ".join(filter(None, row)) for row in rows[:index] if any(row)]
     return Layout(separator, rows[index], titles, index + 1)
+
+
+def find_columns(path: Path, ruled_out: str | None) -> Layout:
+    """The layout of a file without a header: as many columns as its longest row has."""
+    separator = _separator(_sample(path), set(), ruled_out)
+    with path.open(encoding="utf-8") as file:
+        return Layout(separator, [""] * (max(line.count(separator) for line in file) + 1), [], 0)
+
+
+def _sample(path: Path) -> list[str]:
+    with path.open(encoding="utf-8") as file:
+        return list(itertools.islice(iter(lambda: file.readline(MAX_LINE_BYTES), ""), _SAMPLE_LINES))
+
+
+def _separator(lines: list[str], wanted: set[str], ruled_out: str | None) -> str:
+    lines = [line[:_LONGEST_CELL] for line in lines]
+    split = {each: _split(lines, each) for each in _SEPARATORS if each not in (ruled_out or "")}
+    separator = max(split, key=lambda each: (_named_row(split[each], wanted) is not None, _run(split[each])))
+    has_spaces = " " in "".join(lines).strip().partition("\n")[0]
+    return " " if has_spaces and not ruled_out and not _run(split[separator]) else separator
 
 
 def _split(lines: Iterable[str], separator: str) -> list[list[str]]:

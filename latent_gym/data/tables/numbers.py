@@ -10,7 +10,9 @@ from latent_gym.data.tables.cells import NUMBER_TYPES, Cells
 # What R, pandas, databases and Excel write for a missing number.
 MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
 _IS_MISSING = "lower(cell) IN ('" + "', '".join(MISSING) + "')"
-_TIDY = r"replace(regexp_replace(cell, '[\p{Zs}''\x{2019}](\d{3})\b', '\1', 'g'), chr(8722), '-')"
+# Accounts write -5 as (5) or 5-.
+_SIGNED = r"regexp_replace(replace(cell, chr(8722), '-'), '^\((.+)\)$|^(.+)-$', '-\1\2')"
+_TIDY = rf"regexp_replace({_SIGNED}, '[\p{{Zs}}''\x{{2019}}](\d{{3}})\b', '\1', 'g')"
 
 
 def read_numbers(cells: Cells, decimal: str | None = None) -> NDArray[np.float64]:
@@ -33,13 +35,21 @@ def number_readings(cells: Cells, decimal: str | None) -> list[NDArray[np.float6
     if cells.kind in NUMBER_TYPES | {"boolean"}:
         return [cells.fetch("coalesce(cell::DOUBLE, 'NaN')")]
     cells = cells.mapped("cell::VARCHAR")
-    could_group_by_points = decimal == "," or cells.separator == ";"
-    if not could_group_by_points and not cells.exists("try_cast(cell AS DOUBLE) IS NULL OR '_' IN cell"):
-        return [cells.fetch("coalesce(cell::DOUBLE, 'NaN')")]
+    if (numbers := plain_numbers(cells, decimal)) is not None:
+        return [numbers]
     readings = [_reading(decimal)] if decimal else _likely_readings(cells)
     if _distinct(cells).exists(unreadable := f"{readings[0]} IS NULL AND NOT {_IS_MISSING}"):
         raise ValueError(f"{cells.first(unreadable)} is not a number")
     return [cells.fetch(f"coalesce({reading}, 'NaN')") for reading in readings]
+
+
+def plain_numbers(cells: Cells, decimal: str | None) -> NDArray[np.float64] | None:
+    """The quick way, for text cells that are all blank (NaN) or written as programs write numbers."""
+    marks = "_." if decimal == "," or cells.separator == ";" else "_"
+    is_plain = " AND ".join(f"NOT contains(cell, '{mark}')" for mark in marks)
+    return cells.attempt(
+        f"CASE WHEN cell IS NULL THEN 'NaN'::DOUBLE WHEN {is_plain} THEN try_cast(cell AS DOUBLE) END"
+    )
 
 
 def ambiguous_number(cells: Cells) -> str:

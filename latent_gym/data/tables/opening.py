@@ -10,23 +10,30 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 
 from latent_gym.data.files import StrPath
-from latent_gym.data.tables.layout import find_layout
+from latent_gym.data.tables.layout import MAX_LINE_BYTES, find_columns, find_layout
 from latent_gym.data.tables.staging import stage
-from latent_gym.data.tables.table import Table, literal
+from latent_gym.data.tables.table import TOO_WIDE, Table, literal
 
 TableSource = StrPath | pd.DataFrame
 MAX_COLUMNS = 20_000
 _JSON_START = re.compile(rb"\s*(\{\s*\"|\[\s*\{|\[[^\n]*,[^\n]*\]\s*\n\s*\[)")
+_JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?\Z", re.IGNORECASE)
 
 logger = logging.getLogger("latent_gym")
 
 
 @contextmanager
 def open_table(
-    source: TableSource, *, expect: Collection[str] = (), header: bool = True, encoding: str | None = None
+    source: TableSource,
+    *,
+    expect: Collection[str] = (),
+    header: bool = True,
+    split: str | None = None,
+    encoding: str | None = None,
 ) -> Iterator[Table]:
     """Open a table. Its content decides its format; cells of text formats stay text.
 
@@ -34,6 +41,7 @@ def open_table(
         source: a DataFrame, or the path of a delimited text, JSON Lines or Parquet file, gzipped or not.
         expect: column names that the caller hopes for. They help to tell the header from title rows.
         header: whether delimited text has a header row.
+        split: what the caller will cut cells at. Without a header or quotes, it is not the separator.
         encoding: of a text file, if the guess is wrong.
     """
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
@@ -45,7 +53,7 @@ def open_table(
                 yield _frame_table(database, source, name)
             else:
                 copy = stage(Path(source).expanduser(), Path(folder), encoding)
-                yield _file_table(database, copy, name, expect, header)
+                yield _file_table(database, copy, name, expect, header, split)
         except duckdb.Error as error:
             # What follows DuckDB's finding is advice on options that users do not have.
             finding = re.split(r"Possible (fixes|Solution)|\nLINE |\n\nTry ", str(error))[0].strip()[:600]
@@ -78,25 +86,29 @@ def _frame_table(database: duckdb.DuckDBPyConnection, frame: pd.DataFrame, name:
     foreign = [
         column for column, kind in frame.dtypes.items() if isinstance(kind, pd.PeriodDtype | pd.IntervalDtype)
     ]
+    # By default a sample decides the type of a column of objects, and "007" among numbers would become 7.
+    database.execute(f"SET pandas_analyze_sample = {len(frame) + 1}")
     database.register("frame", frame.astype(dict.fromkeys(foreign, "string")) if foreign else frame)
-    return Table(database, "frame", name, names)
+    return Table(database, "frame", name, names, len(frame))
 
 
 def _file_table(
-    database: duckdb.DuckDBPyConnection, copy: Path, name: str, expect: Collection[str], header: bool
+    database: duckdb.DuckDBPyConnection,
+    copy: Path,
+    name: str,
+    expect: Collection[str],
+    header: bool,
+    split: str | None,
 ) -> Table:
     file = literal(glob.escape(str(copy))) + ", hive_partitioning = false"
     if copy.suffix == ".parquet":
         return _described(database, f"read_parquet({file})", name)
-    with copy.open("rb") as content:
-        if _JSON_START.match(content.read(2**20)):
-            return _described(database, _json_scan(database, file), name)
-        content.seek(0)
-        has_quotes = any(b'"' in block for block in iter(lambda: content.read(2**22), b""))
-    try:
-        layout = find_layout(copy, expect, header)
-    except ValueError as error:
-        raise ValueError(f"cannot read {name}: {error}") from None
+    start, line_count, has_quotes = _survey(copy)
+    if not start.strip():
+        raise ValueError(f"{name} is empty")
+    if _JSON_START.match(start) or _JSON_NAME.search(name):
+        return _described(database, _json_scan(database, file), name)
+    layout = find_layout(copy, expect) if header else find_columns(copy, None if has_quotes else split)
     _check_width(layout.names, name)
     for title in layout.titles:
         logger.info("Taking %r, above the header of %s, for a title", title[:80], name)
@@ -107,11 +119,23 @@ def _file_table(
     columns = ", ".join(f"c{place}: 'VARCHAR'" for place in range(len(layout.names)))
     # DuckDB pads short rows in parallel only if no quoted cell holds a line break.
     scan = (
-        f"read_csv({file}, auto_detect = false, header = false, skip = {layout.skip}, columns = {{{columns}}}, "
+        f"read_csv({file}, auto_detect = false, header = false, skip = {layout.skip}, "
+        f"columns = {{{columns}}}, max_line_size = {MAX_LINE_BYTES}, buffer_size = {4 * MAX_LINE_BYTES}, "
         f"delim = '{layout.separator}', quote = '\"', escape = '\"', comment = '', new_line = '\\n', "
         f"null_padding = true, strict_mode = true, parallel = {not has_quotes})"
     )
-    return Table(database, scan, name, layout.names, layout.separator)
+    return Table(database, scan, name, layout.names, line_count, layout.separator)
+
+
+def _survey(path: Path) -> tuple[bytes, int, bool]:
+    """A text file's start, its number of lines, and whether it holds a quotation mark."""
+    start, line_count, has_quotes = b"", 0, False
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            start = start or block
+            line_count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            has_quotes |= b'"' in block
+    return start, line_count, has_quotes
 
 
 def _json_scan(database: duckdb.DuckDBPyConnection, file: str) -> str:
@@ -130,9 +154,11 @@ def _json_scan(database: duckdb.DuckDBPyConnection, file: str) -> str:
 def _described(database: duckdb.DuckDBPyConnection, scan: str, name: str) -> Table:
     names = database.sql(f"FROM {scan}").columns
     _check_width(names, name)
-    return Table(database, scan, name, names)
+    return Table(database, scan, name, names, database.sql(f"SELECT count(*) FROM {scan}").fetchall()[0][0])
 
 
 def _check_width(names: list[str], name: str) -> None:
     if not 0 < len(names) <= MAX_COLUMNS:
-        raise ValueError(f"{name} has {len(names):,} columns; a table may have 1 to {MAX_COLUMNS:,}")
+        raise ValueError(
+            f"{name} has {len(names):,} columns; a table may have 1 to {MAX_COLUMNS:,}. {TOO_WIDE}"
+        )

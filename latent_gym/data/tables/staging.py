@@ -43,6 +43,8 @@ def stage(path: Path, folder: Path, encoding: str | None) -> Path:
             start = file.read(4)
         if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             raise ValueError(f"{path} is a workbook or a zip archive; save the table as CSV")
+        if start.startswith((b"BZh9", b"\xfd7zX", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")):
+            raise ValueError(f"{path} is compressed, but not with gzip; unpack it first")
         if start == b"PAR1":
             with _unpacked(path) as file, (folder / "table.parquet").open("wb") as copy:
                 _copy(file, copy, path)
@@ -61,7 +63,9 @@ def _copy_text(path: Path, target: Path, encoding: str | None) -> None:
         ):
             start = text.read(1024).removeprefix("\ufeff")
             if "\0" in start:
-                raise ValueError(f"{path} is not text, or is UTF-16 without a mark (give its encoding)")
+                raise ValueError(
+                    f"{path} holds NUL bytes, so it is not text; if it is UTF-16, give its encoding"
+                )
             copy.write(start)
             _copy(text, copy, path)
     except (UnicodeError, LookupError) as error:

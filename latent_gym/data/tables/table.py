@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 from latent_gym.data.tables.cells import NUMBER_TYPES, Cells
 from latent_gym.data.tables.layout import plain
 
+MAX_CELLS = 500_000_000
+TOO_WIDE = "If each line is just one sequence, give header=False and split= (--no-header, --split)"
 UNNAMED = "column"
+# DuckDB's trim knows all of Unicode's spaces and is slow, so cells that plainly have none go around it.
+_TRIMMED = (
+    "CASE WHEN cell >= '!' AND NOT suffix(cell, ' ') AND strlen(cell) = length(cell) THEN cell "
+    "ELSE nullif(trim(cell), '') END"
+)
 
 
 class Table:
@@ -29,6 +36,7 @@ class Table:
         scan: str,
         name: str,
         header: list[str],
+        most_rows: int,
         separator: str = "",
     ) -> None:
         self.name = name
@@ -40,7 +48,7 @@ class Table:
         self._scan = f"{scan} AS source({', '.join(self._sql.values())})"
         kinds = database.sql(f"FROM {self._scan}").types
         self._kinds = {column: kind.id for column, kind in zip(self.columns, kinds, strict=True)}
-        self._kept = self.columns
+        self._kept, self._most_rows = self.columns, most_rows
         self._serials = itertools.count()
 
     def match(self, *names: str) -> str | None:
@@ -86,21 +94,24 @@ class Table:
             return f"column {columns[column]!r} of {self.row_name(row)}"
 
         if len(columns) == 1:
-            return self._cells(f"SELECT {values} AS cell FROM rows", place)
-        return self._cells(self._unnested(f"[{values}]"), place)
+            return self._cells("rows", values, self._size(), place)
+        return self._items(f"[{values}]", place)
 
     def list_cells(self, column: str, split: str | None) -> tuple[Cells, NDArray[np.int64]]:
-        """For a column of lists, or of text to cut at `split`: all the items, and each row's number of them."""
+        """For a column of lists, or of text to cut at `split`: all the items, and each row's count."""
         lists = self._sql[column]
         if not self.holds_lists(column):
-            lists = f"string_split(nullif(trim({lists}::VARCHAR), ''), {literal(split or '')})"
-        sizes = self._cells(f"SELECT coalesce(len({lists}), 0) AS cell FROM rows", str).fetch("cell")
+            text = f"nullif(trim({lists}::VARCHAR), '')"
+            lists = f"string_split({text}, {literal(split or '')})"
+            if split == ",":  # pandas writes a list into a cell as ['a', 'b'].
+                lists = f"coalesce(try_cast({text} AS VARCHAR[]), {lists})"
+        sizes = self._cells("rows", lists, self._size(), str).fetch("coalesce(len(cell), 0)")
 
         def place(index: int) -> str:
             row = int(np.searchsorted(np.cumsum(sizes), index, side="right"))
             return f"column {column!r} of {self.row_name(row)}"
 
-        return self._cells(self._unnested(lists), place), sizes
+        return self._items(lists, place), sizes
 
     def row_name(self, row: int) -> str:
         """Where row number `row` (from 0) is and what it holds, for a message."""
@@ -110,35 +121,46 @@ class Table:
         content = ", ".join(f"{column}={(cell or '')[:40]!r}" for column, cell in cells)
         return f"data row {row + 1:,} of {self.name} ({content})"
 
-    def _unnested(self, lists: str) -> str:
+    def _items(self, lists: str, place: Callable[[int], str]) -> Cells:
         """Store the lists' items, since DuckDB is slow to plan each query over thousands of columns."""
-        self._require_rows()
+        self._size()
         stored = f"items{next(self._serials)}"
-        self._database.execute(f"CREATE TABLE {stored} AS SELECT unnest({lists}) AS cell FROM rows")
-        return f"FROM {stored}"
+        storing = self._database.execute(f"CREATE TABLE {stored} AS SELECT unnest({lists}) AS item FROM rows")
+        return self._cells(stored, "item", storing.fetchall()[0][0], place)
 
-    def _require_rows(self) -> None:
+    def _size(self) -> int:
         if not len(self):
             raise ValueError(f"{self.name} has no rows of data")
+        return len(self)
 
-    def _cells(self, query: str, place: Callable[[int], str]) -> Cells:
-        self._require_rows()
-        raw = Cells(self._database, query, place, self._separator)
+    def _cells(self, stored: str, value: str, size: int, place: Callable[[int], str]) -> Cells:
+        query = f"SELECT rowid AS index, {value} AS cell FROM {stored}"
+        raw = Cells(self._database, query, size, place, self._separator)
         if (kind := raw.kind) in ("varchar", "enum"):
-            return raw.mapped("nullif(trim(cell::VARCHAR), '')")
+            return raw.mapped("cell::VARCHAR").mapped(_TRIMMED)
         return raw.mapped("nullif(cell, 'NaN')") if kind in ("float", "double") else raw
 
     @cached_property
     def _row_count(self) -> int:
         """Load the rows, once."""
+        if self._most_rows * len(self._kept) > MAX_CELLS:
+            raise ValueError(
+                f"{self.name} has {self._most_rows:,} rows of {len(self._kept):,} columns in use, and the "
+                f"limit is {MAX_CELLS:,} cells. {TOO_WIDE if len(self._kept) > 20 else 'Use a sample of it'}"
+            )
         every = ", ".join(f"{sql}::VARCHAR" for sql in self._sql.values())
-        wanted = f"CASE WHEN trim(c0::VARCHAR) != '' THEN true ELSE trim(concat({every})) != '' END"
+        wanted = f"trim(concat({every})) != ''"
         # Joining files end to end repeats the header. Numbers as names could also be a row of data.
         if self._separator and any(map(str.isalpha, "".join(names := self._header[:8]))):
             same = (
                 f"ltrim(concat(c{n}), chr(65279) || ' ') = {literal(name)}" for n, name in enumerate(names)
             )
-            wanted += f" AND CASE WHEN {' AND '.join(same)} THEN false ELSE true END"
+            wanted += f" AND NOT ({' AND '.join(same)})"
+        # Most rows show by their first cell alone that they are neither.
+        is_plain = (
+            f"c0::VARCHAR BETWEEN '!' AND '~' AND NOT prefix(c0::VARCHAR, {literal(self._header[0] or ' ')})"
+        )
+        wanted = f"CASE WHEN {is_plain} THEN true ELSE {wanted} END"
         kept = ", ".join(self._sql[column] for column in self._kept)
         loading = self._database.execute(
             f"CREATE TABLE rows AS SELECT {kept} FROM {self._scan} WHERE {wanted}"

@@ -109,6 +109,12 @@ def test_identical_sequences_are_one_cluster(tmp_path, capsys):
     assert "nan" not in page
 
 
+def test_states_that_look_alike_are_pointed_out(tmp_path, capsys):
+    (tmp_path / "typed.csv").write_text("t1,t2,t3\na,A,home\nHome,a,a\n")
+    assert run("cluster typed.csv") == 0
+    assert "'Home' and 'home' are two states" in capsys.readouterr().err
+
+
 def test_only_earlier_results_are_replaced(visits, tmp_path, capsys):
     visits.to_csv("v.csv", index=False)
     (tmp_path / "labels.csv").write_text("mine")

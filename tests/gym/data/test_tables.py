@@ -68,6 +68,12 @@ def test_frames_and_parquet(tmp_path):
         check(source)
 
 
+@pytest.mark.parametrize(("odd", "expected"), [("007", ["7", "007"]), (7.5, [7, 7.5])])
+def test_one_odd_object_in_a_long_frame_keeps_its_value(odd, expected):
+    with open_table(pd.DataFrame({"x": pd.Series([7, odd] + [7] * 5000, dtype=object)})) as table:
+        assert labels(table.cells("x"))[:2] == expected
+
+
 def test_a_path_is_never_a_pattern_and_a_name_never_sql(file):
     file("user,page\nother,file\n", "a1.csv")
     check(file(CLEAN, "a[1].csv"))
@@ -118,6 +124,7 @@ def test_titles_are_reported(file, caplog):
         ("id;x\n1;1.234\n2;5\n", "set decimal"),
         ('{"x": 1}\n{"x": \n', "Malformed JSON"),
         (b"PK\x03\x04", "save the table as CSV"),
+        (b"BZh91AY", "not with gzip"),
         (b"PAR1 cut short", "cannot read"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not text"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged gzip"),
@@ -131,6 +138,9 @@ def test_faults_are_named(file, content, message):
 def test_size_limits(file, monkeypatch):
     with pytest.raises(ValueError, match="20,001 columns"), open_table(file("a," * 20_000 + "a\n")):
         pass
+    lines = file("a," * 9_999 + "a\n" + "a\n" * 50_000)
+    with pytest.raises(ValueError, match="500,000,000 cells"), open_table(lines, header=False) as table:
+        len(table)
     monkeypatch.setattr(staging, "MAX_BYTES", 5000)
     with pytest.raises(ValueError, match="the limit"), open_table(file(gzip.compress(b"1,2\n" * 5000))):
         pass
@@ -144,6 +154,7 @@ def test_size_limits(file, monkeypatch):
         (["1.234", "5"], None, [1.234, 5]),
         (["1.234", "5"], ",", [1234, 5]),
         (["1\u00a0234,5", "\u22122", "1,5E-1", "NA"], None, [1234.5, -2, 0.15, np.nan]),
+        (["(1,803.5)", "2.5-", "-1"], None, [-1803.5, -2.5, -1]),
         (["1 234 567", "1'000.5"], None, [1234567, 1000.5]),
     ],
 )
@@ -172,6 +183,9 @@ MOMENTS = pd.to_datetime(
         "%d/%m/%Y %H:%M:%S",
         "%m/%d/%y %I:%M:%S %p",
         "%d.%m.%Y, %H:%M:%S",
+        "%m/%d/%Y %I:%M:%S %p",
+        "%d.%m.%Y %H:%M:%S",
+        "%Y-%m-%d %H:%M:%S UTC",
         "%d-%b-%y %H:%M:%S",
         "%A, %B %d, %Y at %I:%M:%S\u202f%p",
         "%a, %d %b %Y %H:%M:%S GMT",
@@ -196,6 +210,15 @@ def test_dates_are_read_as_the_moments_they_spell(spelling):
         ["9:05", "10:00", "1:00 pm"],
         ["2024-10-27T02:30:00+02:00", "2024-10-27T02:10:00+01:00", "2024-10-26T21:00:00-05:00"],
         ["2024-10-27 02:30 CEST", "2024-10-27 02:10 CET"],
+        ["2024-01-01 10:00:00+01", "2024-01-01 09:00:00.25+00", "2024-01-01 14:31:00+05:30"],
+        ["2024-01-01 11:00:00", "2024-01-01 01:00:00 PM"],
+        ["13/01/2023", "14/01/24"],
+        ["2024-01-01T00:00:00.000000001Z", "2024-01-01T00:00:00.000000002Z"],
+        ["20240103T090000Z", "20240103T100000Z", "20241101T000000Z"],
+        ["2024年2月3日", "2024年10月3日"],
+        ["03.01.2024 9.30", "03.01.2024 10.30", "01.02.2024 0.00"],
+        ["2023-W52", "2024-W09", "2024-W10"],
+        ["0 days 10:00:00", "2 days 00:00:00", "10 days 00:00:00"],
         ["02.01.2024", "01.02.2024"],
         ["Dec 2023", "2024-01", "2nd Jan 2024", "2024-01-03"],
         MOMENTS,
@@ -216,6 +239,9 @@ def test_times_sort_as_times(rising):
 @pytest.mark.parametrize(
     ("texts", "message"),
     [
+        (["2024-01-01", "epoch"], "'epoch'"),
+        (["1", "2", "inf"], "'inf'"),
+        (["2024-01-01 10:00", "2024-01-01 10:61"], "10:61"),
         (["1", "2", "soon"], "'soon'"),
         (["2024-02-28", "2024-02-30"], "'2024-02-30'"),
         (["13/01/2024", "14/01/2024", "01/15/2024"], "'01/15/2024'"),

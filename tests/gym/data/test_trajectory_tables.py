@@ -37,10 +37,10 @@ FORMS = {
     "from R": HEADER + "007,0,a,up,1.5 / 007,1,NA,down,0 / 007,2,b,NA,NA / 7,0,b,up,-2 / 7,1,a,NA,NA",
     "last reward 0": HEADER + "007,0,a,up,1.5 / 007,1,NA,down,0 / 007,2,b,,0 / 7,0,b,up,-2 / 7,1,a,,0",
     "on arrival": HEADER + "007,0,a,, / 007,1,NA,up,1.5 / 007,2,b,down,0 / 7,0,b,, / 7,1,a,up,-2",
-    "late rewards": HEADER
-    + "007,0,a,up, / 007,1,NA,down,1.5 / 007,2,b,,0 / 7,0,b,up, / 7,1,a,,-2",
+    "late rewards": HEADER + "007,0,a,up, / 007,1,NA,down,1.5 / 007,2,b,,0 / 7,0,b,up, / 7,1,a,,-2",
     "no time": "Episode,OBS,action,reward / 007,a,up,1.5 / 7,b,up,-2 / 007,NA,down,0 / 007,b / 7,a",
-    "next states": "id;t;state;action;reward;Next State / 7;0;b;up;-2;a / 007;1;NA;down;0;b / 007;0;a;up;1,5;NA",
+    "next states": "id;t;state;action;reward;Next State / "
+    "7;0;b;up;-2;a / 007;1;NA;down;0;b / 007;0;a;up;1,5;NA",
     "wide": "who,s0,a0,r0,s1,a1,r1,s2 / 7,b,up,-2,a / 007,a,up,1.5,NA,down,0,b",
     "wide, right-aligned": "id,s10,s8,s9,a8,a9,r8,r9 / 7,a,,b,,up,,-2 / 007,b,a,NA,up,down,1.5,0",
     "lists": "\n".join(map(json.dumps, LISTS)),
@@ -89,6 +89,12 @@ def test_terminations(read):
         ("V1,V2,V3 / a,b,a / b,b,", {}, [0, 1]),
         ("name,Jan,Feb,Mar / u,a,b,a / v,b,b,", {"wide": True}, ["u", "v"]),
         ("id,2023-12,2024-01,2024-02 / u,a,b,a / v,b,b,", {"wide": True}, ["u", "v"]),
+        ("id,t1,t2,t3,t4 / u,a,b,a,NA / v,b,b,NA,NA", {"padding": "NA"}, ["u", "v"]),
+        ("a b a / b b", {"header": False, "split": " "}, [0, 1]),
+        ("a,b,a / b,b", {"header": False, "split": ","}, [0, 1]),
+        ("v,b b / u,a b a", {"header": False, "split": " "}, ["u", "v"]),
+        ("id,age,Jan,Feb,Mar,label / u,30,a,b,a,x / v,41,b,b,,y", {"state": "jan..mar"}, ["u", "v"]),
+        ("""id,states / u,"['a', 'b', 'a']" / v,"b,b\"""", {"split": ","}, ["u", "v"]),
         ("a b a / b b", {"header": False, "id": ""}, [0, 1]),
         ("v,b,b / u,a,b,a", {"header": False}, ["u", "v"]),
         ("name,path / u,a > b > a / v,b>b", {"state": "path", "split": ">"}, ["u", "v"]),
@@ -125,6 +131,32 @@ def test_several_time_columns(read):
     assert read("id,day,clock,state" + rows, time=["day", "clock"]).sequence(0) == list("xyz")
 
 
+def test_na_in_a_wide_table_can_be_a_state(read):
+    assert read("id,t1,t2,t3 / u,a,NA,NA / v,NA,b,a").sequence(0) == ["a", "NA", "NA"]
+    assert read("id,t1,t2,t3 / u,a,NA,NA", padding="").sequence(0) == ["a", "NA", "NA"]
+    frame = pd.DataFrame([[1, 2, -1.0], [2, -1, -1.0]])
+    assert states(read_trajectories(frame, padding=-1)) == {0: [1, 2], 1: [2]}
+
+
+def test_whole_columns_that_pandas_wrote_as_floats(read):
+    assert states(read(pd.DataFrame([[1, 2, None], [2, 2, 1]]).to_csv())) == {
+        "0": ["1", "2"],
+        "1": ["2", "2", "1"],
+    }
+    assert read("id,state,next_state / u,1,2.0 / u,2,3.0").sequence(0) == ["1", "2", "3"]
+    assert read("id,t1,t2 / u,1,2.0 / v,2.0,2").state_labels == ["1", "2", "2.0"]
+
+
+def test_columns_that_cannot_change_the_order_need_no_option(read):
+    assert states(read("id,tick,label,state / u,1,x,a / u,2,x,b")) == {"u": ["a", "b"]}
+    assert states(read("id,price,state / u,9,a / u,2,b", time="")) == {"u": ["a", "b"]}
+
+
+def test_one_very_long_line_among_short_ones(read):
+    text = " ".join(["/some/long/page/name/001"] * 100_001) + " / a b" * 20_000
+    assert read(text, header=False, split=" ").lengths[:2].tolist() == [100_000, 1]
+
+
 def test_both_ways_to_store_an_accent_are_one_id(read):
     assert read("id,state / Zo\u00eb,a / Zoe\u0308,b").lengths.tolist() == [1]
 
@@ -148,6 +180,9 @@ def test_both_ways_to_store_an_accent_are_one_id(read):
         ("id,state,next_state / 1,a,b / 1,c,d", {}, "a row is missing"),
         ("id,state,terminated / 1,a,1 / 1,b,0 / 1,c,0", {}, "ends an episode that goes on"),
         ("id,state,terminated / 1,a,maybe", {}, "neither true nor false"),
+        ("id,time,state / 1,0,3 / 1,1,4 / Total,1,7", {}, "'Total' .* row of totals"),
+        ("id,t1,t2,t3 / 1,a,b,a / 2,a,NA,NA", {}, "--padding"),
+        ("id,label,tick,state / 1,0,1,a / 1,0,0,b", {}, "no time column, unless it is 'tick'"),
         ("id,t1,t2,t3 / 1,a,,b", {}, "the state is missing in column 't2'"),
         ("id,t1,t2 / 1,a,b / 2,,", {}, "the states are missing in data row 2"),
         ("id,t1,t2 / 1,a,b / 1,a,b", {}, "repeats an id"),

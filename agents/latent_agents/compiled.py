@@ -29,6 +29,11 @@ def vectorised_kernel(function: Function) -> Function:
     return kernel(function, fastmath={"reassoc", "contract", "nsz"})
 
 
+def lean_kernel(function: Function) -> Function:
+    """A kernel that makes no array. It counts no references, so it compiles sooner and calls others cheaply."""
+    return kernel(function, _nrt=False)
+
+
 class _CompileNotice(event.Listener):  # type: ignore[misc]
     """Logs, once a process, that the wait is the compiler's. The command line shows this log."""
 

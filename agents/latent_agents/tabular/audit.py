@@ -5,7 +5,7 @@ Pooling can hide a state that differs only through an action that is no longer p
 
 import numpy as np
 
-from latent_agents.compiled import kernel
+from latent_agents.compiled import lean_kernel
 from latent_agents.tabular.counts import (
     ACTION,
     COUNT,
@@ -39,7 +39,7 @@ def doubtful_actions(pooled: Counts, values: Floats, policy: Ints, state: int, e
     return doubtful
 
 
-@kernel
+@lean_kernel
 def _compare(
     edges: Ints,
     statistics: Floats,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from latent_agents.compiled import kernel
+from latent_agents.compiled import lean_kernel
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -98,7 +98,7 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     return larger
 
 
-@kernel
+@lean_kernel
 def _add(
     new_edges: Ints,
     new_statistics: Floats,

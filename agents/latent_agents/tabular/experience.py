@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from latent_agents.compiled import kernel
+from latent_agents.compiled import lean_kernel
 from latent_agents.tabular.counts import (
     ACTION,
     COUNT,
@@ -82,7 +82,7 @@ class Experience:
         self.reward_range = state["reward_range"]
 
 
-@kernel
+@lean_kernel
 def _sort_steps(
     steps: Floats,
     first: int,

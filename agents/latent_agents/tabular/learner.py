@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from latent_agents.compiled import kernel
+from latent_agents.compiled import lean_kernel
 from latent_agents.tabular.audit import doubtful_actions
 from latent_agents.tabular.counts import Floats, Ints, grown
 from latent_agents.tabular.decoders import Decoder
@@ -19,6 +19,7 @@ from latent_agents.tabular.pooling import Pooling
 
 _WARM_UP_STEPS_AN_ID = 1.6
 _DECODE_GROWTH, _SETTLED_DECODE_GROWTH = 1.25, 2.0
+_FEW_MOVED, _SETTLING_STEPS_AN_ID = 0.01, 10
 _LEAST_PLAN_LIFE = 20
 _STATES_A_WAITING_STEP = 50
 _SWEEPS, _SWEEPS_FROM_COLD = 30, 1000
@@ -139,7 +140,7 @@ class Learner:
         return int(actions[self._index[state, actions].argmax() if state < len(self._index) else 0])
 
     def _decode(self) -> bool:
-        """Returns whether the states have settled."""
+        """Returns whether the states stayed as they were."""
         old = self.pooling
         experience, before = self._encoder.refit(old.experience, np.array(old.states), self._rng)
         same_ids = experience is old.experience
@@ -149,13 +150,13 @@ class Learner:
         values, self._values = self._padded_values(int(before.max()) + 1), np.zeros(self.pooling.n_states + 1)
         if same_ids:
             self._values[after] = values[before]
-        n_overlaps = len(np.unique(before * len(after) + after))
-        settled = n_overlaps == self.pooling.n_states == len(np.unique(before)) and self._plan_at != _NEVER
+        steady = _n_moved(before, after) <= _FEW_MOVED * len(after)
+        settled = steady and self.steps >= _SETTLING_STEPS_AN_ID * len(after)
         self._decode_at = math.ceil(self.steps * (_SETTLED_DECODE_GROWTH if settled else _DECODE_GROWTH))
         if self._plan_at == _NEVER:
             self._schedule_audit()
         self._plan(_SWEEPS_FROM_COLD)
-        return settled
+        return steady
 
     def _padded_values(self, n_states: int) -> Floats:
         """States that the last plan did not know start with its greatest value."""
@@ -215,7 +216,16 @@ class Learner:
         )
 
 
-@kernel
+def _n_moved(before: Ints, after: Ints) -> int:
+    """How many ids changed their company; all of them if the number of states changed."""
+    n_states = int(after.max()) + 1
+    if n_states != before.max() + 1:
+        return len(after)
+    overlaps = np.unique(before * n_states + after, return_counts=True)[1]
+    return len(after) - int(np.sort(overlaps)[-n_states:].sum())
+
+
+@lean_kernel
 def _pick_best(index: Floats, draws: Floats, policy: Ints) -> None:
     """Each row's greatest entry. One uniform draw a row breaks ties evenly."""
     for state in range(len(index)):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from latent_agents.compiled import kernel
+from latent_agents.compiled import lean_kernel
 from latent_agents.tabular.counts import (
     ACTION,
     COUNT,
@@ -79,7 +79,7 @@ def estimate_model(counts: Counts, offered: Bools, reward_range: Floats) -> Mode
     return Model(pairs, targets, probabilities, rewards, visits, noise, offered, least, best, episodic)
 
 
-@kernel
+@lean_kernel
 def _estimate(
     edges: Ints,
     statistics: Floats,

@@ -1,15 +1,18 @@
 """The one score that judges a partition of the ids, its number of states included."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import gammaln
 
-from latent_agents.tabular.counts import Ints
+from latent_agents.compiled import lean_kernel
+from latent_agents.tabular.counts import Floats, Ints
 from latent_agents.tabular.decoders.graph import Graph
 
 EMISSION_WEIGHT = 2
+_SMALL = 256
 _WEIGHTS = np.array([1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3])
 
 
@@ -37,7 +40,7 @@ class Partition:
     @cached_property
     def transition_fit(self) -> tuple[float, float]:
         """The log evidence of the transitions, and the weight of each successor."""
-        return _best_dirichlet(self.states.edges[:, 3], self.states.departures.ravel(), len(self))
+        return _best_dirichlet(self.states.edges[:, 3].copy(), self.states.departures.ravel(), len(self))
 
     @cached_property
     def payout_fit(self) -> tuple[float, float]:
@@ -64,11 +67,25 @@ class Partition:
 
 def _best_dirichlet(cells: Ints, totals: Ints, n_outcomes: int) -> tuple[float, float]:
     """The greatest of sum_cells ln (w)_count - sum_rows ln (n_outcomes w)_total over weights w, and that w."""
-    evidence = _log_rising(_WEIGHTS, cells) - _log_rising(n_outcomes * _WEIGHTS, totals)
+    evidence = np.zeros(len(_WEIGHTS))
+    _add_log_rising(_WEIGHTS, cells, 1.0, np.zeros(_SMALL), evidence)
+    _add_log_rising(n_outcomes * _WEIGHTS, totals, -1.0, np.zeros(_SMALL), evidence)
     best = evidence.argmax()
     return float(evidence[best]), float(_WEIGHTS[best])
 
 
-def _log_rising(bases, counts):
-    values, repeats = np.unique(counts, return_counts=True)
-    return (gammaln(bases[:, None] + values) - gammaln(bases)[:, None]) @ repeats
+@lean_kernel
+def _add_log_rising(bases: Floats, counts: Ints, sign: float, repeats: Floats, sums: Floats) -> None:
+    """To each base's sum add sign x sum_counts ln(Gamma(base + count) / Gamma(base)). Small counts repeat."""
+    for count in counts:
+        if count < _SMALL:
+            repeats[count] += 1
+        else:
+            for place in range(len(bases)):
+                sums[place] += sign * math.lgamma(bases[place] + count)
+    for place in range(len(bases)):
+        total = -len(counts) * math.lgamma(bases[place])
+        for count in range(_SMALL):
+            if repeats[count]:
+                total += repeats[count] * math.lgamma(bases[place] + count)
+        sums[place] += sign * total

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from latent_agents.compiled import kernel
+from latent_agents.compiled import lean_kernel
 from latent_agents.tabular.counts import COUNT, END, TARGET, Ints
 from latent_agents.tabular.experience import Experience
 
@@ -69,7 +69,7 @@ def _sort_by_source(edges: Ints, labels: Ints, n_groups: int) -> tuple[Ints, Int
     return ordered, starts[:-1]
 
 
-@kernel
+@lean_kernel
 def _counting_sort(edges: Ints, labels: Ints, ordered: Ints, starts: Ints) -> None:
     for edge in range(len(edges)):
         starts[labels[edges[edge, 0]] + 2] += 1
@@ -83,7 +83,7 @@ def _counting_sort(edges: Ints, labels: Ints, ordered: Ints, starts: Ints) -> No
         ordered[place, 2], ordered[place, 3] = labels[edges[edge, 2]], edges[edge, 3]
 
 
-@kernel
+@lean_kernel
 def _merge_repeats(
     edges: Ints,
     starts: Ints,

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latent_agents.compiled import kernel
+from latent_agents.compiled import lean_kernel
 from latent_agents.tabular.counts import Floats, Ints
 from latent_agents.tabular.decoders.evidence import EMISSION_WEIGHT, Partition
 from latent_agents.tabular.decoders.graph import Graph
+
+LEAST_GAIN = 1e-6
 
 _OUT, _IN = range(2)
 _COUNT, _NEXT = 2, 3
@@ -53,11 +55,12 @@ class _Scratch(NamedTuple):
 
 
 def move_nodes(
-    nodes: Graph, labels: Ints, partition: Partition, order: Ints, apply: bool = True
+    nodes: Graph, labels: Ints, partition: Partition, order: Ints, least_gain: float = LEAST_GAIN
 ) -> tuple[Ints, Floats]:
-    """Offer a move to each node in `order`. Returns the new labels and the evidence that each move gained.
+    """Move each node in `order` to the best other state, if that gains more evidence than `least_gain`.
 
-    `partition.states` must be `nodes` pooled by `labels`. Without `apply`, each gain is that of moving alone.
+    Returns the new labels, and what each node's best move would gain. `partition.states` must be `nodes`
+    pooled by `labels`. No node leaves others behind at a loss.
     """
     pooled = partition.states
     room, n_actions = len(pooled) + len(pooled) // 4 + 4, pooled.departures.shape[1]
@@ -92,12 +95,21 @@ def move_nodes(
         nodes.arrivals,
     )
     _sweep(
-        arrays, pooled.edges, states, scratch, log_gammas, partition.state_price, order, apply, labels, gains
+        arrays,
+        pooled.edges,
+        states,
+        scratch,
+        log_gammas,
+        partition.state_price,
+        order,
+        least_gain,
+        labels,
+        gains,
     )
     return labels, gains
 
 
-@kernel
+@lean_kernel
 def _sweep(
     nodes: _Nodes,
     pooled_edges: Ints,
@@ -106,7 +118,7 @@ def _sweep(
     log_gammas: Floats,
     state_price: float,
     order: Ints,
-    apply: bool,
+    least_gain: float,
     labels: Ints,
     gains: Floats,
 ) -> None:
@@ -141,19 +153,18 @@ def _sweep(
                 score -= state_price
             if state == home:
                 home_score = score
-            if score > best_score:
+            elif score > best_score:
                 best, best_score = state, score
-        if best_score > home_score + 1e-6:
-            gains[node] = best_score - home_score
-            if apply:
-                labels[node] = best
-                for state, sign in ((home, -1), (best, 1)):
-                    _transfer(nodes, states, scratch, n_linked, node, state, sign)
+        gains[node] = best_score - home_score
+        if gains[node] > (least_gain if alone else max(least_gain, LEAST_GAIN)):
+            labels[node] = best
+            for state, sign in ((home, -1), (best, 1)):
+                _transfer(nodes, states, scratch, n_linked, node, state, sign)
         for index in range(n_linked):
             scratch.links[scratch.linked[index, 0], scratch.linked[index, 1], scratch.linked[index, 2]] = 0
 
 
-@kernel
+@lean_kernel
 def _gather(nodes: _Nodes, node: int, labels: Ints, scratch: _Scratch) -> int:
     """Fill `links`, `linked` and `loops`. Returns the rows of `linked` in use."""
     links, linked, n_linked = scratch.links, scratch.linked, 0
@@ -174,7 +185,7 @@ def _gather(nodes: _Nodes, node: int, labels: Ints, scratch: _Scratch) -> int:
     return n_linked
 
 
-@kernel
+@lean_kernel
 def _score_shared_cells(
     states: _States, scratch: _Scratch, log_gammas: Floats, n_linked: int, node: int, home: int, empty: int
 ) -> int:
@@ -217,7 +228,7 @@ def _score_shared_cells(
     return n_candidates
 
 
-@kernel
+@lean_kernel
 def _score_totals(
     nodes: _Nodes, states: _States, scratch: _Scratch, log_gammas: Floats, node: int, home: int, state: int
 ) -> float:
@@ -242,7 +253,7 @@ def _score_totals(
     return score - _membership(log_gammas, size, arrivals) if size else score
 
 
-@kernel
+@lean_kernel
 def _transfer(
     nodes: _Nodes, states: _States, scratch: _Scratch, n_linked: int, node: int, state: int, sign: int
 ) -> None:
@@ -267,7 +278,7 @@ def _transfer(
     states.arrivals[state] += sign * nodes.arrivals[node]
 
 
-@kernel
+@lean_kernel
 def _add_cell(states: _States, source: int, action: int, target: int, count: int, cell: int) -> None:
     """Add `count` to a cell; 0 stands for one that does not exist yet."""
     cells, heads = states.cells, states.heads
@@ -283,7 +294,7 @@ def _add_cell(states: _States, source: int, action: int, target: int, count: int
         heads[_OUT, source, action] = heads[_IN, target, action] = cell
 
 
-@kernel
+@lean_kernel
 def _membership(log_gammas: Floats, size: int, arrivals: int) -> float:
     """A state's partition prior and emission evidence."""
     return _log_gamma(log_gammas, _WHOLE, size - 1) - _log_rising(
@@ -291,7 +302,7 @@ def _membership(log_gammas: Floats, size: int, arrivals: int) -> float:
     )
 
 
-@kernel
+@lean_kernel
 def _log_rising(log_gammas: Floats, prior: int, others: int, count: int) -> float:
     """ln Gamma(w + others + count) - ln Gamma(w + others), with w the prior's weight."""
     if not count:
@@ -299,7 +310,7 @@ def _log_rising(log_gammas: Floats, prior: int, others: int, count: int) -> floa
     return _log_gamma(log_gammas, prior, others + count) - _log_gamma(log_gammas, prior, others)
 
 
-@kernel
+@lean_kernel
 def _log_gamma(log_gammas: Floats, prior: int, count: int) -> float:
     """ln Gamma(w + count), from the table or by Stirling's series. The table's last column holds w."""
     if count < _TABULATED:

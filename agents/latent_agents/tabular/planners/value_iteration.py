@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from latent_agents.compiled import kernel
+from latent_agents.compiled import lean_kernel
 from latent_agents.tabular.counts import Floats, Ints
 from latent_agents.tabular.model import Bools, Model
 
@@ -44,7 +44,7 @@ def iterate_values(model: Model, values: Floats, sweeps: int, doubt: Floats | No
     return index
 
 
-@kernel
+@lean_kernel
 def _iterate(
     pairs: Ints,
     targets: Ints,

@@ -6,4 +6,6 @@ from .experiment.checker import check_agent as check_agent
 from .experiment.comparison import compare as compare
 from .experiment.protocol import Agent as Agent
 from .experiment.protocol import UnsupportedSpaceError as UnsupportedSpaceError
+from .experiment.results import Results as Results
+from .experiment.study_file import read_study as read_study
 from .metrics import clustering_error as clustering_error

@@ -1,6 +1,6 @@
 """Stable-Baselines3's own algorithm, with its defaults (needs the extra `sb3`).
 
-The names here are the library's classes, unchanged. They load on first use, so that a missing library gets a
+PPO, DQN and A2C are the library's classes, unchanged. All load on first use, so that a missing library gets a
 message that says how to install it.
 """
 
@@ -11,7 +11,7 @@ _LIBRARIES = {
     "A2C": "stable_baselines3",
     "DQN": "stable_baselines3",
     "PPO": "stable_baselines3",
-    "RecurrentPPO": "sb3_contrib",
+    "RecurrentPPO": "latent_agents.recurrent_ppo",
 }
 
 

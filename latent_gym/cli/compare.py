@@ -14,7 +14,10 @@ def _option(metavar: str, text: str) -> Any:
 
 
 def command(
-    env: Annotated[str, typer.Argument(help="A Gymnasium id, module:factory, or a study's TOML file.")],
+    env: Annotated[
+        str,
+        typer.Argument(metavar="ENV", help="A Gymnasium id, module:factory, a TOML file or a shipped study."),
+    ],
     agents: Annotated[
         list[str] | None,
         _option("NAMES", "Names or module:Class, with commas between; LABEL=NAME renames one."),
@@ -45,9 +48,12 @@ def command(
     Runs that the folder already holds are not repeated. Options override a TOML file's settings.
     """
     from latent_gym.experiment.comparison import compare
+    from latent_gym.experiment.lookup import find_env, shipped_studies
     from latent_gym.experiment.study_file import merged_settings, read_study_file
 
-    is_file = env.lower().endswith(".toml")
+    is_file = env.lower().endswith(".toml") or env in shipped_studies()
+    if not is_file:
+        find_env(env)  # A mistyped study should not be told that it names no agent.
     options = {
         "agents": ",".join(agents) if agents else None,
         "steps": steps,
@@ -57,7 +63,7 @@ def command(
         "agent_args": parse_assignments(agent_arg),
         "sweep": parse_assignments(sweep, parse_values),
     }
-    settings = merged_settings(read_study_file(Path(env)) if is_file else {"env": env}, options)
+    settings = merged_settings(read_study_file(env) if is_file else {"env": env}, options)
     folder = out or Path("runs", Path(env).stem if is_file else env.rpartition(":")[2])
     try:
         results = compare(**settings, jobs=jobs, scheduler=scheduler, out=folder)

@@ -28,11 +28,14 @@ def build_algorithm(
     env = _readable(env)
     chosen: dict[str, Any] = {}
     parameters = inspect.signature(factory).parameters
-    policy, buffer_size = parameters.get("policy"), parameters.get("buffer_size")
-    if policy.default is policy.empty if policy else inspect.isclass(factory):
+    policy, buffer_size, device = map(parameters.get, ("policy", "buffer_size", "device"))
+    passes_all_on = "env" not in parameters  # As a subclass with only *args and **kwargs does.
+    if policy.default is policy.empty if policy else passes_all_on:
         chosen["policy"] = _policy_name(getattr(factory, "func", factory), env.observation_space)
     if buffer_size and isinstance(buffer_size.default, int):
         chosen["buffer_size"] = min(buffer_size.default, steps + 1)  # The rest would never be filled.
+    if device and device.default == "auto":
+        chosen["device"] = "cpu"  # Results would otherwise depend on which machine does the run.
     try:
         return factory(env=env, seed=seed, **{**chosen, **options})
     except (AssertionError, NotImplementedError) as error:  # How Stable-Baselines3 refuses a space.

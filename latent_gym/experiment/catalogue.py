@@ -8,15 +8,26 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from latent_gym.experiment.lookup import find_agent, find_env, installed_agents, match_name
+from latent_gym.experiment.lookup import find_agent, find_env, installed_agents, match_name, shipped_studies
 
 
 def env_summaries() -> dict[str, str]:
-    """The first line of each of our envs' docstrings, by id."""
+    """By id, the first line of our env's docstring, or its presets if an earlier id has that class."""
+    first_ids: dict[str, str] = {}
+    summaries = {}
+    for spec in gym.registry.values():
+        if isinstance(spec.entry_point, str) and spec.entry_point.startswith("latent_gym."):
+            presets = ", ".join(f"{name}={value}" for name, value in spec.kwargs.items())
+            is_first = first_ids.setdefault(spec.entry_point, spec.id) == spec.id
+            summaries[spec.id] = _first_line(spec.entry_point) if is_first else f"The same with {presets}."
+    return summaries
+
+
+def study_summaries() -> dict[str, str]:
+    """The opening comment of each shipped study, by name."""
     return {
-        spec.id: _first_line(spec.entry_point)
-        for spec in gym.registry.values()
-        if isinstance(spec.entry_point, str) and spec.entry_point.startswith("latent_gym.")
+        name: path.read_text("utf-8").partition("\n")[0].lstrip("# ")
+        for name, path in shipped_studies().items()
     }
 
 
@@ -26,9 +37,11 @@ def agent_summaries() -> dict[str, str]:
 
 
 def describe(name: str) -> str:
-    """The constructor's arguments and the documentation of an env or an agent."""
-    agents = installed_agents()
-    name = match_name("env or agent", name, [*agents, *gym.registry])
+    """The constructor's arguments and the documentation of an env or an agent, or the text of a study."""
+    agents, studies = installed_agents(), shipped_studies()
+    name = match_name("env, agent or study", name, [*agents, *gym.registry, *studies])
+    if name in studies:
+        return studies[name].read_text("utf-8").rstrip()
     factory, preset = (
         (find_agent(name), {}) if name in agents else (find_env(name).entry_point, gym.spec(name).kwargs)
     )

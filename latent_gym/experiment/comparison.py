@@ -12,7 +12,7 @@ from latent_gym.data.files import StrPath
 from latent_gym.experiment.command import reproducing_command
 from latent_gym.experiment.execution import Failure, execute
 from latent_gym.experiment.lookup import EnvSource
-from latent_gym.experiment.loop import Measurement, Run
+from latent_gym.experiment.loop import Measurement, Run, modules_of
 from latent_gym.experiment.plan import plan, refuse_misfits, settings_of
 from latent_gym.experiment.pools import Pool, cluster_pool, local_pool
 from latent_gym.experiment.progress import progress_bars
@@ -21,6 +21,7 @@ from latent_gym.experiment.results import Results
 from latent_gym.experiment.store import (
     Manifest,
     Slot,
+    announce_replacement,
     load_runs,
     refuse_foreign_files,
     save_manifest,
@@ -81,8 +82,9 @@ def compare(
         done = load_runs(folder, slots)
     pending = {slot.key: (slot, run) for slot, run in planned if slot.key not in done}
     refuse_misfits(pending.values())
-    with _pool(len(pending), jobs, scheduler) as pool:
+    with _pool([run for _, run in pending.values()], jobs, scheduler) as pool:
         if folder:
+            announce_replacement(folder, manifest)
             save_manifest(folder, manifest)
         _log.info("Runs: %d to do, %d already done.", len(pending), len(done))
         done |= _run(pending, manifest.failures, folder, pool, progress)
@@ -93,10 +95,12 @@ def compare(
     return results
 
 
-def _pool(runs: int, jobs: int, scheduler: str | None) -> AbstractContextManager[Pool | None]:
+def _pool(runs: list[Run], jobs: int, scheduler: str | None) -> AbstractContextManager[Pool | None]:
     if runs and scheduler:
-        return cluster_pool(scheduler)
-    return local_pool(min(jobs, max(runs, 2))) if runs and jobs > 1 else nullcontext()
+        return cluster_pool(scheduler, modules_of(runs))
+    if runs and jobs > 1:  # Told 1, joblib would start no process.
+        return local_pool(min(jobs, max(len(runs), 2)), modules_of(runs))
+    return nullcontext()
 
 
 def _run(

@@ -1,6 +1,5 @@
 """Carrying out runs, here or on a pool, and reporting on each as it goes."""
 
-import inspect
 import logging
 import pickle
 import time
@@ -10,13 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
 import cloudpickle
 from joblib import Parallel, delayed
 
-from latent_gym.experiment.loop import Measurement, Run, measure
+from latent_gym.experiment.loop import Measurement, Run, measure, modules_of
 from latent_gym.experiment.pools import Pool
+from latent_gym.experiment.sources import loose_modules
 
 _SECONDS_BETWEEN_REPORTS = 0.5
 
@@ -35,10 +35,10 @@ Report = Callable[[str, int | Measurement | Failure | logging.LogRecord], None]
 def execute(runs: Mapping[str, Run], report: Report, pool: Pool | None) -> None:
     """Report one `Measurement` or `Failure` for each run. With a pool, reports come from another thread."""
     if pool is None:
-        for key, run in runs.items():
-            report(key, _attempt(key, run, report))
+        for key in runs:
+            report(key, _attempt(key, partial(runs.__getitem__, key), report))
         return
-    parcels = {key: _packed(run) for key, run in runs.items()}
+    parcels = _packed(runs)
     started: set[str] = set()
 
     def track(key: str, event: int | Measurement | Failure | logging.LogRecord) -> None:
@@ -57,7 +57,7 @@ def execute(runs: Mapping[str, Run], report: Report, pool: Pool | None) -> None:
                 track(key, Failure("the worker process died; it may have run out of memory"))
 
 
-def _attempt(key: str, run: Run | bytes, report: Report) -> Measurement | Failure:
+def _attempt(key: str, load: Callable[[], Run], report: Report) -> Measurement | Failure:
     last_report = time.monotonic()
 
     def on_checkpoint(step: int) -> None:
@@ -68,20 +68,28 @@ def _attempt(key: str, run: Run | bytes, report: Report) -> Measurement | Failur
 
     report(key, 0)
     try:
-        return measure(pickle.loads(run) if isinstance(run, bytes) else run, on_checkpoint)
+        return measure(load(), on_checkpoint)
     except (Exception, SystemExit):  # Whatever an agent does, the other runs go on.
         return Failure(traceback.format_exc())
 
 
 def _run_on(pool: Pool, parcels: Mapping[str, bytes], report: Report) -> None:
     """Run the parcels on the pool. A worker's death may leave some without an outcome."""
+
+    def start(task: bytes) -> None:
+        """Travels whole. A Dask worker shuts down if a task itself names a module that it lacks."""
+        pickle.loads(task)()
+
+    tasks = (partial(_work, key, parcel, pool.check, pool.send) for key, parcel in parcels.items())
     with ThreadPoolExecutor(1) as thread:
         listening = thread.submit(_listen, pool, report)
         try:
             with suppress(BrokenProcessPool):
                 Parallel(batch_size=1, pre_dispatch="all")(
-                    delayed(_work)(key, parcel, pool.enter, pool.send) for key, parcel in parcels.items()
+                    delayed(start)(cloudpickle.dumps(task)) for task in tasks
                 )
+        except ImportError as error:
+            raise ValueError(f"each worker needs latent-gym installed: {error}") from error
         finally:
             if not listening.done():
                 pool.send(b"")
@@ -100,13 +108,17 @@ def _listen(pool: Pool, report: Report) -> None:
         raise errors[0]
 
 
-def _work(key: str, parcel: bytes, enter: Callable[[], None], send: Callable[[bytes], None]) -> None:
+def _work(key: str, parcel: bytes, check: Callable[[], None], send: Callable[[bytes], None]) -> None:
     def report(*message: object) -> None:
         send(pickle.dumps(message))
 
-    enter()
+    def load() -> Run:
+        check()
+        run: Run = pickle.loads(parcel)
+        return run
+
     with _log_sent(lambda record: report(key, record)):
-        report(key, _attempt(key, parcel, report))
+        report(key, _attempt(key, load, report))
 
 
 @contextmanager
@@ -124,16 +136,14 @@ def _log_sent(send: Callable[[logging.LogRecord], None]) -> Iterator[None]:
         logger.removeHandler(handler)
 
 
-def _packed(run: Run) -> bytes:
-    """Code from a module in the working folder travels whole, since other machines lack that folder."""
+def _packed(runs: Mapping[str, Run]) -> dict[str, bytes]:
+    """The user's loose modules travel whole, since other machines lack them."""
     with ExitStack() as stack:
-        for module in {inspect.getmodule(run.agent), inspect.getmodule(run.env.entry_point)}:
-            file = getattr(module, "__file__", None)
-            if file and Path(file).resolve().parent == Path.cwd():
-                cloudpickle.register_pickle_by_value(module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        for module in loose_modules(modules_of(runs.values())):
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return bytes(cloudpickle.dumps(run))
+            return {key: cloudpickle.dumps(run) for key, run in runs.items()}
         except (pickle.PicklingError, TypeError) as error:
             raise ValueError(
                 f"this study cannot be sent to other processes; use one job ({error})"

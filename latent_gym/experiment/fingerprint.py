@@ -7,14 +7,15 @@ module counts by its bytecode and the values it refers to, so the rest of the fi
 import hashlib
 import inspect
 import os
-import sys
 from collections.abc import Iterator, Mapping
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import joblib
+
+from latent_gym.experiment.sources import is_library, package_of, source_digests
 
 # Notes that Python adds to a class, some of them only once it has been copied or pickled.
 _CLASS_NOTES = {"__doc__", "__module__", "__slotnames__", "__firstlineno__", "__annotations__", "_abc_impl"}
@@ -52,7 +53,7 @@ def _key(item: tuple[Any, Any]) -> str:
 
 def _parts(value: Any) -> Any:
     if isinstance(value, ModuleType):
-        return [value.__name__, _source_digest(value.__name__.partition(".")[0])]
+        return [value.__name__, source_digests(value.__name__.partition(".")[0])]
     if isinstance(value, partial):
         return [value.func, value.args, value.keywords]
     if isinstance(value, MethodType):
@@ -65,7 +66,7 @@ def _parts(value: Any) -> Any:
         return _code_parts(value)
     if hasattr(value, "__wrapped__"):  # Static and class methods, cached and compiled functions.
         return value.__wrapped__
-    if hasattr(value, "__dict__") and not _in_library(type(value)):
+    if hasattr(value, "__dict__") and not is_library(package_of(type(value))):
         return [type(value), vars(value)]
     try:
         return joblib.hash(value)
@@ -74,8 +75,8 @@ def _parts(value: Any) -> Any:
 
 
 def _code_parts(value: type | FunctionType) -> Any:
-    if _in_library(value) and "<" not in value.__qualname__:
-        return [value.__module__, value.__qualname__, _source_digest(value.__module__.partition(".")[0])]
+    if is_library(package_of(value)) and "<" not in value.__qualname__:
+        return [value.__module__, value.__qualname__, source_digests(package_of(value))]
     if isinstance(value, type):
         members = {name: each for name, each in vars(value).items() if name not in _CLASS_NOTES}
         return [value.__qualname__, value.__bases__, members]
@@ -89,21 +90,6 @@ def _names(code: CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names(constant)
-
-
-def _in_library(value: type | FunctionType) -> bool:
-    top = (value.__module__ or "").partition(".")[0]
-    package_file = getattr(sys.modules.get(top), "__file__", None) or ""
-    return top in sys.stdlib_module_names or Path(package_file).stem == "__init__"
-
-
-@cache
-def _source_digest(top: str) -> list[str | None]:
-    file = getattr(sys.modules.get(top), "__file__", None)
-    if file is None or top in sys.stdlib_module_names:
-        return []
-    files = sorted(Path(file).parent.rglob("*.py")) if Path(file).stem == "__init__" else [Path(file)]
-    return [_file_digest(each) for each in files]
 
 
 def _file_digest(path: str | os.PathLike[str]) -> str | None:

@@ -20,6 +20,8 @@ Factory = Callable[..., Any]
 EnvSource = str | EnvSpec | Factory
 AgentSource = str | Factory
 
+_SUPPLIED = ("observation_space", "action_space", "env", "seed")
+
 
 def match_name(kind: str, name: str, known: Iterable[str]) -> str:
     """The known name that differs from `name` only in case, hyphens or underscores."""
@@ -38,12 +40,19 @@ def check_arguments(owner: str, factory: Factory, names: Iterable[str]) -> None:
     if all(each.kind is not each.VAR_KEYWORD for each in parameters.values()):
         for name in names:
             if name not in parameters:
-                raise _unknown(f"{owner} argument", name, list(parameters))
+                raise _unknown(
+                    f"{owner} argument", name, [each for each in parameters if each not in _SUPPLIED]
+                )
 
 
 def installed_agents() -> dict[str, EntryPoint]:
     """The entry points of the group `latent_gym.agents`, by name and not yet loaded."""
     return {entry.name: entry for entry in entry_points(group="latent_gym.agents")}
+
+
+def shipped_studies() -> dict[str, Path]:
+    """The TOML files of the project's own studies, by name."""
+    return {path.stem: path for path in sorted(Path(__file__).parents[1].glob("studies/*.toml"))}
 
 
 def find_agent(source: AgentSource) -> Factory:
@@ -91,7 +100,12 @@ def _env_named(text: str) -> EnvSpec | Factory:
         return _attribute(module, name)
     if (version := find_highest_version(None, name)) is not None:
         name = f"{name}-v{version}"
-    return gym.registry[match_name("env", name, gym.registry)]
+    name = match_name("env", name, [*gym.registry, *shipped_studies()])
+    if name not in gym.registry:
+        raise ValueError(
+            f"{text!r} is not an env; there is a study called {name!r}, which `read_study` reads"
+        )
+    return gym.registry[name]
 
 
 def _import(name: str) -> ModuleType:
@@ -103,7 +117,7 @@ def _import(name: str) -> ModuleType:
         sys.path.append(str(folder))
     try:
         return import_module(name)
-    except Exception as error:  # The module is the user's, and may fail in any way.
+    except (Exception, SystemExit) as error:  # The module is the user's, and may fail in any way.
         raise ValueError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
 
 
@@ -130,4 +144,5 @@ def _unknown(kind: str, name: str, known: list[str]) -> ValueError:
     nearest = difflib.get_close_matches(_letters(name), by_letters, n=1)
     if nearest:
         return ValueError(f"unknown {kind} {name!r}; did you mean {by_letters[nearest[0]]!r}?")
-    return ValueError(f"unknown {kind} {name!r}; choose from {', '.join(sorted(known))}")
+    choices = f"choose from {', '.join(sorted(known))}" if known else "there are none"
+    return ValueError(f"unknown {kind} {name!r}; {choices}")

@@ -4,7 +4,7 @@ import copy
 import platform
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -22,6 +22,7 @@ from latent_gym.experiment.isolation import isolated
 from latent_gym.experiment.lookup import Factory
 from latent_gym.experiment.protocol import Agent
 from latent_gym.experiment.recorder import OutOfSteps, Recorder, round_steps
+from latent_gym.experiment.sources import package_of
 
 _DIAGNOSTIC_POINTS = 11
 _LIBRARIES = ("gymnasium", "numpy", "scipy", "numba", "stable_baselines3", "sb3_contrib", "torch")
@@ -52,6 +53,11 @@ class Measurement:
     diagnostics: dict[int, dict[str, float]]
     cpu_seconds: float
     versions: dict[str, str]
+
+
+def modules_of(runs: Iterable[Run]) -> set[str]:
+    """The top-level packages and modules whose code the runs call directly."""
+    return {"latent_gym", *(package_of(code) for run in runs for code in (run.env.entry_point, run.agent))}
 
 
 def measure(run: Run, on_checkpoint: Callable[[int], None] = lambda step: None) -> Measurement:

@@ -89,7 +89,7 @@ def _unit(study: Study, arguments: Mapping[str, Any]) -> int:
 
 
 def _refusal(run: Run) -> Exception | None:
-    with suppress(Exception):
+    with suppress(Exception, SystemExit):
         try:
             with prepared(run) as (_, agent):
                 if not (owns_loop(run.agent) or isinstance(agent, Agent)):
@@ -132,11 +132,12 @@ def _agent_variants(study: Study, label: str, factory: Factory) -> Iterator[_Var
 
 
 def _variants(identity: Any, fixed: dict[str, Any], sweep: Mapping[str, list[Any]]) -> Iterator[_Variant]:
+    code = fingerprint(identity)
     for values in itertools.product(*sweep.values()):
         swept = dict(zip(sweep, values, strict=True))
         arguments = {**fixed, **swept}
         shown = {name: plain(value) for name, value in swept.items()}
-        yield _Variant(arguments, shown, fingerprint([identity, arguments]))
+        yield _Variant(arguments, shown, fingerprint([code, arguments]))
 
 
 def _sweep_of(study: Study, owner: str) -> dict[str, list[Any]]:

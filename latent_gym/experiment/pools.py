@@ -7,7 +7,7 @@ a worker dies.
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +17,8 @@ from typing import Any
 
 from joblib import parallel_config
 
+from latent_gym.experiment.sources import current_digest, is_library, require_same_source
+
 
 @dataclass(frozen=True)
 class Pool:
@@ -24,28 +26,31 @@ class Pool:
 
     Attributes:
         send: sends bytes from any process to `receive`, and can be pickled.
-        enter: called in a worker before each run.
+        check: called in a worker before each run, which fails if this raises.
     """
 
     send: Callable[[bytes], None]
     receive: Callable[[], bytes]
-    enter: Callable[[], None]
+    check: Callable[[], None] = lambda: None
 
 
 @contextmanager
-def local_pool(jobs: int) -> Iterator[Pool]:
-    """Processes on this machine, which report over a private socket."""
+def local_pool(jobs: int, modules: Iterable[str]) -> Iterator[Pool]:
+    """Processes on this machine, which report over a private socket. They run the code in `modules`."""
     key = os.urandom(32)
-    config = parallel_config("loky", n_jobs=jobs, inner_max_num_threads=1)
+    # joblib reuses its workers until these change: the folder, the import path or the code.
+    origin = (Path.cwd(), list(sys.path), {name: current_digest(name) for name in modules})
+    config = parallel_config("loky", n_jobs=jobs, inner_max_num_threads=1, initializer=id, initargs=(origin,))
     with config, Listener(backlog=jobs + 1, authkey=key) as listener:
-        send = partial(_send_locally, listener.address, key)
-        enter = partial(_follow_parent, Path.cwd(), list(sys.path))
-        yield Pool(send, partial(_receive_locally, listener), enter)
+        yield Pool(partial(_send_locally, listener.address, key), partial(_receive_locally, listener))
 
 
 @contextmanager
-def cluster_pool(address: str) -> Iterator[Pool]:
-    """The workers of a Dask scheduler, which report through a queue on that scheduler."""
+def cluster_pool(address: str, modules: Iterable[str]) -> Iterator[Pool]:
+    """The workers of a Dask scheduler, which report through a queue on that scheduler.
+
+    They must have the same source for those of `modules` that are packages.
+    """
     try:
         import distributed
     except ImportError as error:
@@ -55,6 +60,7 @@ def cluster_pool(address: str) -> Iterator[Pool]:
     dask: Any = distributed
     with ExitStack() as stack:
         try:
+            dask.comm.get_address_host_port(address)  # A client with a malformed address fails to close.
             client = stack.enter_context(dask.Client(address, set_as_default=False, timeout=10))
         except (OSError, ValueError) as error:
             raise ValueError(f"cannot reach a Dask scheduler at {address}: {error}") from error
@@ -68,7 +74,8 @@ def cluster_pool(address: str) -> Iterator[Pool]:
             with closing(dask.Queue(name, client=dask.get_client())) as line:
                 line.put(message)
 
-        yield Pool(send, queue.get, lambda: None)
+        digests = {name: current_digest(name) for name in modules if is_library(name)}
+        yield Pool(send, queue.get, partial(require_same_source, digests))
 
 
 def _dask_backend(client: Any) -> Any:
@@ -97,9 +104,3 @@ def _receive_locally(listener: Listener) -> bytes:
         # The sender may die while it connects, or in the middle of its message.
         with suppress(EOFError, ConnectionError), listener.accept() as connection, suppress(OSError):
             return connection.recv_bytes()
-
-
-def _follow_parent(folder: Path, import_path: list[str]) -> None:
-    """joblib reuses its workers, and the parent may have moved since it started them."""
-    os.chdir(folder)
-    sys.path[:] = import_path

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from operator import index
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -42,9 +43,9 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         self._on_checkpoint = on_checkpoint
         self._step = env.step
         space = env.action_space
-        self._discrete = isinstance(space, gym.spaces.Discrete)
-        if isinstance(space, gym.spaces.Discrete):
-            self._first_action, self._last_action = int(space.start), int(space.start + space.n - 1)
+        self._actions = (
+            range(space.start, space.start + space.n) if isinstance(space, gym.spaces.Discrete) else None
+        )
         self._rows: list[tuple[float, float, int, float]] = []
         self._until_checkpoint = 1
         self._regret = self._reward = self._episode_reward = self._reward_at_reset = 0.0
@@ -58,7 +59,11 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        if self._discrete and not self._first_action <= action <= self._last_action:
+        try:
+            legal = self._actions is None or index(action) in self._actions
+        except TypeError:
+            legal = False
+        if not legal:
             raise ValueError(f"action {action!r} is not in {self.action_space}")
         _, reward, terminated, truncated, info = outcome = self._step(action)
         # Without float(), a float32 reward would make the sum float32.

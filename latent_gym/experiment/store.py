@@ -17,6 +17,8 @@ MANIFEST_FORMAT = 1
 MANIFEST_NAME = "study.json"
 _HISTORY = "history"
 
+_log = logging.getLogger("latent_gym")
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -86,18 +88,28 @@ def load_runs(folder: Path, slots: Iterable[Slot]) -> dict[str, Measurement]:
         except FileNotFoundError:
             continue
         except ArchiveError as error:
-            logging.getLogger("latent_gym").warning("%s; this run counts as not done.", error)
+            _log.warning("%s; this run counts as not done.", error)
             continue
         del content["settings"]
         stored[slot.key] = Measurement(**content)
     return stored
 
 
+def announce_replacement(folder: Path, manifest: Manifest) -> None:
+    """If `manifest` leaves out runs of the folder's current study, log why and where that study stays."""
+    try:
+        earlier = load_manifest(folder / MANIFEST_NAME)
+    except (FileNotFoundError, ValueError):
+        return
+    if {slot.key for slot in earlier.slots} - {slot.key for slot in manifest.slots}:
+        cause = "Code or data behind the runs" if earlier.command == manifest.command else "The study"
+        _log.info("%s has changed. The earlier study is kept as %s.", cause, _history_path(folder, earlier))
+
+
 def save_manifest(folder: Path, manifest: Manifest) -> None:
     """Make this the folder's current study, and keep it under `history/` for when it no longer is."""
     content = {"format_version": MANIFEST_FORMAT, **asdict(manifest)}
-    digest = hashlib.sha256(json.dumps(content["slots"]).encode()).hexdigest()[:12]
-    for path in (folder / _HISTORY / f"{digest}.json", folder / MANIFEST_NAME):
+    for path in (_history_path(folder, manifest), folder / MANIFEST_NAME):
         with replacing(path) as scratch:
             scratch.write_text(json.dumps(content, indent=1), encoding="utf-8")
 
@@ -122,6 +134,11 @@ def load_manifest(file: Path) -> Manifest:
     raise ValueError(
         f"{file} has format version {version} and this release reads {MANIFEST_FORMAT}; upgrade latent-gym"
     )
+
+
+def _history_path(folder: Path, manifest: Manifest) -> Path:
+    digest = hashlib.sha256(repr(manifest.slots).encode()).hexdigest()[:12]
+    return folder / _HISTORY / f"{digest}.json"
 
 
 def _run_path(folder: Path, key: str) -> Path:

@@ -43,6 +43,8 @@ def checked_study(
     per: str | None,
 ) -> Study:
     """The study, or a `ValueError` that names the setting at fault."""
+    if not isinstance(per, str | None):
+        raise ValueError(f"per must be the name of an env argument, got {per!r}")
     study = Study(
         env, labelled_agents(agents), whole_number("steps", steps, 1, MAX_STEPS), _seeds(seeds), per=per
     )
@@ -108,7 +110,7 @@ def labelled_agents(agents: Any) -> dict[str, AgentSource]:
 def _with_label(source: AgentSource) -> tuple[str, AgentSource]:
     if isinstance(source, str) and "=" in source:
         label, _, name = source.rpartition("=")
-        return label.strip(), name.strip()
+        return label.strip() or default_label(name.strip()), name.strip()
     return default_label(source), source
 
 

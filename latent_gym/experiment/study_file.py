@@ -6,14 +6,21 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from latent_gym.experiment.lookup import match_name
+from latent_gym.data.files import StrPath
+from latent_gym.experiment.lookup import match_name, shipped_studies
 from latent_gym.experiment.study import Study, checked_table, labelled_agents
 
 _TABLES = ("env_args", "agent_args", "sweep")
 
 
-def read_study_file(path: Path) -> dict[str, Any]:
+def read_study(source: StrPath) -> dict[str, Any]:
+    """The keyword arguments for `compare` in a TOML file, or in the shipped study of that name."""
+    return merged_settings(read_study_file(source), {key: {} for key in _TABLES})
+
+
+def read_study_file(source: StrPath) -> dict[str, Any]:
     """The file's settings, with each agent's arguments named `label.argument`."""
+    path = shipped_studies().get(str(source), Path(source))
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         known = [each.name for each in fields(Study)]
@@ -21,6 +28,8 @@ def read_study_file(path: Path) -> dict[str, Any]:
         if "env" not in settings:
             raise ValueError("the key `env` is missing")
         env_args, agent_args, sweep = (checked_table(key, settings.get(key)) for key in _TABLES)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path}: a TOML file must be saved as UTF-8 ({error})") from error
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
     return {**settings, "env_args": env_args, "agent_args": _dotted(agent_args), "sweep": _dotted(sweep)}

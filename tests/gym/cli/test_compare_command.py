@@ -7,14 +7,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from latent_gym import read_study
 from latent_gym.cli import main
 from latent_gym.cli.options import parse_assignments, parse_values
-from latent_gym.experiment.lookup import find_agent
+from latent_gym.experiment.lookup import find_agent, shipped_studies
 from latent_gym.experiment.plan import plan, refuse_misfits
 from latent_gym.experiment.study import checked_study
-from latent_gym.experiment.study_file import merged_settings, read_study_file
-
-STUDIES = sorted((Path(__file__).parents[3] / "studies").glob("*.toml"))
 
 
 @pytest.fixture
@@ -100,6 +98,7 @@ def test_a_failing_agent_gives_status_1_and_keeps_the_others(run):
         ("RichObsGrid-v0 --agents random --sweep size=3,4 --env-arg size=5", "both set and swept"),
         ("RichObsGrid-v0 --agents random --sweep size=3,-1", "cannot make RichObsGrid-v0 (size=-1)"),
         ("RichObsGrid-v0 --agents random --env-arg transitions=[[[0.5]]] --env-arg rewards=[[1]]", "sum"),
+        ("regret-against-id", "did you mean 'regret-against-ids'"),
         ("missing.toml", "missing.toml"),
     ],
 )
@@ -116,6 +115,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(run, arguments, message):
         ('env = "FrozenLake-v1"\nstep = 5', "did you mean 'steps'"),
         ('agents = ["random"]', "`env` is missing"),
         ("env = FrozenLake", "line 1"),
+        ('env = "FrozenLake-v1"\nagents = ["random"]\nper = ["a"]', "per must be"),
         ('env = "FrozenLake-v1"\nagents = [1]', "an agent must be"),
         ('env = "FrozenLake-v1"\nagents = ["random"]\nsweep = {map_name = "4x4"}', "needs a list"),
     ],
@@ -148,12 +148,19 @@ def test_values_are_read_as_literals_or_text():
     assert parse_values("fresh, 2,TRUE") == ["fresh", 2, True]
 
 
-@pytest.mark.parametrize("path", STUDIES, ids=lambda path: path.stem)
-def test_the_shipped_studies_pass_the_checks_before_a_run(path):
-    options = {"seeds": 1, "env_args": {}, "agent_args": {}, "sweep": {}}
-    planned = plan(checked_study(**{"per": None, **merged_settings(read_study_file(path), options)}))
+@pytest.mark.parametrize("name", shipped_studies())
+def test_the_shipped_studies_pass_the_checks_before_a_run(name):
+    planned = plan(checked_study(**{"per": None, **read_study(name), "seeds": 1}))
     refuse_misfits(planned)
     assert len({slot.key for slot, _ in planned}) == len(planned) > 1
+
+
+def test_a_shipped_study_runs_by_name_and_as_the_copy_that_list_prints(run):
+    options = "--agents random --steps 20 --seeds 1"
+    assert run(f"compare regret-against-ids {options}")[0] == 0
+    Path("regret-against-ids.toml").write_text(run("list regret-against-ids")[1])
+    assert "Runs: 0 to do, 5 already done" in run(f"compare regret-against-ids.toml {options}")[2]
+    assert Path("runs/regret-against-ids/sweep.png").exists()
 
 
 def test_help_and_list_load_nothing_heavy():
@@ -174,3 +181,10 @@ def test_list_describes_one_env(run):
     assert status == 0
     assert "## Arguments" in text
     assert "ids_per_state=5" in text
+
+
+def test_code_that_exits_is_an_error_and_not_a_silent_success(run):
+    Path("script.py").write_text("raise SystemExit(0)")
+    assert "cannot import 'script'" in run("compare FrozenLake-v1 --agents script:Agent")[2]
+    Path("quitter.py").write_text("def make(*spaces, seed):\n    raise SystemExit(0)")
+    assert run("compare FrozenLake-v1 --agents quitter:make --steps 5 --seeds 1")[0] == 1

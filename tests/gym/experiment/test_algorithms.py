@@ -15,9 +15,11 @@ QUICK = {"n_steps": 32, "batch_size": 32, "n_epochs": 1}
 
 
 def test_every_curve_stops_at_the_horizon(toys):
-    results = compare(toys.Coins, "random,ppo,dqn,a2c,recurrent-ppo", steps=100, seeds=1)
+    results = compare(
+        toys.Coins, "random,ppo,dqn,a2c,recurrent-ppo,sb3_contrib:RecurrentPPO", steps=100, seeds=1
+    )
     assert results.failures.empty
-    assert results.curves.groupby("agent").step.max().tolist() == [100] * 5
+    assert results.curves.groupby("agent").step.max().tolist() == [100] * 6
 
 
 def test_the_result_is_that_of_plain_stable_baselines3():
@@ -45,7 +47,17 @@ def test_it_learns_in_spaces_that_start_below_zero(toys):
 
 
 def test_classes_partials_and_factories_all_join(toys):
+    class Passing(sb3.PPO):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options, **QUICK)
+
+    class Choosing(sb3.PPO):
+        def __init__(self, env, seed):
+            super().__init__("MlpPolicy", env, seed=seed, **QUICK)
+
     agents = {
+        "passing": Passing,
+        "choosing": Choosing,
         "named": "ppo",
         "imported": "stable_baselines3:PPO",
         "partial": partial(sb3.PPO, **QUICK),
@@ -54,7 +66,7 @@ def test_classes_partials_and_factories_all_join(toys):
     state = torch.get_rng_state()
     results = compare(toys.Coins, agents, steps=100, seeds=1, agent_args={"named": QUICK, "imported": QUICK})
     regret = results.curves.pivot(index="step", columns="agent", values="regret")
-    assert regret.shape[1] == 4
+    assert regret.shape[1] == 6
     assert (regret.nunique(axis=1) == 1).all()
     assert torch.equal(state, torch.get_rng_state())
 
@@ -90,3 +102,10 @@ def test_a_missing_library_gets_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "stable_baselines3", None)
     with pytest.raises(ValueError, match=r"pip install '\.\[sb3\]'"):
         find_agent("ppo")
+
+
+def test_recurrent_ppo_sees_its_last_action_and_reward(toys):
+    spec = find_env(partial(toys.Coins, start=-1, reward=0.5))
+    with prepared(Run(spec, find_agent("recurrent-ppo"), {}, 50, 0)) as (_, model):
+        assert model.env.reset()["last_step"].tolist() == [[0, 0, 0, 0]]
+        assert model.env.step(np.array([2]))[0]["last_step"].tolist() == [[0, 0, 1, 0.5]]

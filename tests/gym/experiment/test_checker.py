@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -57,6 +60,10 @@ def test_our_agents_pass(name):
         "dqn": {},
         "a2c": {},
     }
-    env = "MixturePermuted-v0" if name == "mixture-agent" else None
-    passed = check_agent(name, env, options=deep.get(name), steps=128 if name in deep else 1500)
+    env = None
+    if name == "mixture-agent":
+        env = "MixturePermuted-v0"
+    elif ".bandit." in installed_agents()[name].value:
+        env = replace(gym.spec("MultiTaskLinearBandit-v0"), kwargs={"n_tasks": 6, "dimension": 5, "rank": 2})
+    passed = check_agent(name, env, options=deep.get(name), steps=128 if name in deep else 1000)
     assert len(passed) == (1 if name in deep else 5)

@@ -139,6 +139,8 @@ def test_a_run_has_one_thread_and_gives_the_rest_back(toys):
     ("settings", "message"),
     [
         ({"agent_args": {"Fixed": {"action": -1}}}, "action -1 is not in Discrete(3)"),
+        ({"agent_args": {"Fixed": {"action": 0.5}}}, "action 0.5 is not in Discrete(3)"),
+        ({"agent_args": {"Fixed": {"action": None}}}, "action None is not in Discrete(3)"),
         ({"env_args": {"reward": float("nan")}}, "NaN or infinite reward"),
     ],
 )

@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import signal
@@ -109,3 +110,18 @@ def test_stopping_loses_only_the_runs_in_flight(toys, wait_until, stop, jobs):
     assert resumed.curves.equals(compare("toys:Coins", agents, steps=50, seeds=1).curves)
     assert len(stored()) == 2
     assert survivors.items() < stored().items()
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_package_that_is_edited_and_reloaded_runs_again(toys, jobs, caplog):
+    source = Path(f"lab{jobs}/__init__.py")
+    source.parent.mkdir()
+    source.write_text("import toys\nclass Mine(toys.Fixed):\n    def act(self, obs): return 0")
+    study = {"env": toys.Coins, "agents": f"lab{jobs}:Mine", "steps": 10, "seeds": 1, "out": "out"}
+    assert compare(**study, jobs=jobs).summary.regret[0] == 5
+    (earlier,) = Path("out/history").iterdir()
+    source.write_text(source.read_text().replace("return 0", "return 1 + 1"))
+    importlib.reload(sys.modules[f"lab{jobs}"])
+    with caplog.at_level("INFO", "latent_gym"):
+        assert compare(**study, jobs=jobs).summary.regret[0] == 0
+    assert f"Code or data behind the runs has changed. The earlier study is kept as {earlier}" in caplog.text

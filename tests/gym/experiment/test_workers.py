@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 from distributed import LocalCluster
@@ -119,6 +120,36 @@ def test_an_agent_that_kills_every_worker_it_meets_fails_alone(cluster, toys):
         toys.Coins, [toys.Fatal, toys.Fixed], steps=1, seeds=1, scheduler=cluster.scheduler_address
     )
     assert (results.failures.agent.tolist(), results.runs.agent.tolist()) == (["Fatal"], ["Fixed"])
+
+
+def test_the_modules_beside_an_agent_reach_the_cluster_too(cluster, toys):
+    Path("lab").mkdir()
+    Path("lab/advice.py").write_text("def best(): return 2")
+    Path("lab/advised.py").write_text(
+        "import advice, toys\nclass Advised(toys.Fixed):\n    def act(self, obs): return advice.best()"
+    )
+    results = compare(
+        toys.Coins, "lab/advised.py:Advised", steps=5, seeds=1, scheduler=cluster.scheduler_address
+    )
+    assert results.runs.regret.tolist() == [0]
+
+
+def test_a_worker_with_other_source_is_not_trusted(cluster, monkeypatch):
+    monkeypatch.setattr("latent_gym.experiment.pools.current_digest", lambda name: "an older release")
+    results = compare("FrozenLake-v1", "random", steps=5, seeds=1, scheduler=cluster.scheduler_address)
+    assert results.runs.empty
+    assert "differs from this one" in results.failures.error[0]
+
+
+def test_workers_that_lack_the_library_are_named_as_the_cause_and_survive(cluster, monkeypatch):
+    absent = ModuleType("absent")
+    exec("def work(*task): pass", vars(absent))
+    monkeypatch.setitem(sys.modules, "absent", absent)
+    monkeypatch.setattr("latent_gym.experiment.execution._work", absent.work)
+    workers = set(cluster.scheduler.workers)
+    with pytest.raises(ValueError, match="each worker needs latent-gym installed: No module named 'absent'"):
+        compare("FrozenLake-v1", "random", steps=5, seeds=3, scheduler=cluster.scheduler_address)
+    assert workers <= set(cluster.scheduler.workers)
 
 
 def test_a_cluster_of_one_worker_still_does_the_runs(cluster, toys, wait_until):

@@ -15,7 +15,11 @@ VARIANTS = [("RichObsGridVector-v0", {"variant": name}) for name in ("autoregres
 
 pytestmark = [
     pytest.mark.parametrize(("env_id", "arguments"), [(name, {}) for name in IDS] + VARIANTS, ids=str),
-    pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning"),
+    pytest.mark.filterwarnings(
+        "error::UserWarning",
+        "error::RuntimeWarning",
+        "ignore:Your observation arms has an unconventional shape",  # The bandits' arms are a matrix.
+    ),
 ]
 
 

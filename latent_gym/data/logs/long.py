@@ -90,11 +90,10 @@ def _time_order(
     """The rows by id and then time. Rows with equal times follow the table, if the table follows time."""
     times = [read_times(table.cells(name), request.date_order, request.decimal) for name in names]
     keys, *others = (_sort_keys(ids.values, each) for each in itertools.product(*(t.readings for t in times)))
-    order = _grouped(ids.values)
-    order = order[np.argsort(keys[order], kind="stable")]
+    order, ordered = _sorted(ids.values, keys)
     if any((np.argsort(other, kind="stable") != order).any() for other in others):
         raise ValueError(next(each.ambiguity for each in times if each.ambiguity))
-    tied = np.flatnonzero(np.diff(keys[order]) == 0)
+    tied = np.flatnonzero(ordered[1:] == ordered[:-1])
     if not tied.size:
         return order
     logger.warning("Rows with the same id and time as another: %s. All of them count", f"{tied.size:,}")
@@ -111,6 +110,15 @@ def _time_order(
         "and the table is not in time order, so their order is unknown. Sort the table, add a second time "
         "column that breaks ties, or give each episode its own id"
     )
+
+
+def _sorted(ids: NDArray[np.int32], keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The stable order of `keys`, and the keys in it. Once grouped by id they are nearly sorted."""
+    order = _grouped(ids)
+    keys = keys[order]
+    within = np.argsort(keys, kind="stable")
+    order = order[within]
+    return order, keys[within]
 
 
 def _grouped(ids: NDArray[np.int32]) -> NDArray[np.int64]:

@@ -34,7 +34,7 @@ def number_readings(cells: Cells, decimal: str | None) -> list[NDArray[np.float6
         raise ValueError(f"decimal must be '.' or ',', got {decimal!r}")
     if cells.kind in NUMBER_TYPES | {"boolean"}:
         return [cells.fetch("coalesce(cell::DOUBLE, 'NaN')")]
-    cells = cells.mapped("cell::VARCHAR")
+    cells = cells.as_text()
     if (numbers := plain_numbers(cells, decimal)) is not None:
         return [numbers]
     readings = [_reading(decimal)] if decimal else _likely_readings(cells)
@@ -85,4 +85,4 @@ def _reading(mark: str) -> str:
 
 
 def _distinct(cells: Cells) -> Cells:
-    return replace(cells, query=f"SELECT DISTINCT cell FROM ({cells.query})")
+    return replace(cells, source=f"SELECT DISTINCT 0 AS index, cell FROM ({cells.source})")

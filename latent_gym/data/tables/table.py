@@ -15,11 +15,6 @@ from latent_gym.data.tables.layout import plain
 MAX_CELLS = 500_000_000
 TOO_WIDE = "If each line is just one sequence, give header=False and split= (--no-header, --split)"
 UNNAMED = "column"
-# DuckDB's trim knows all of Unicode's spaces and is slow, so cells that plainly have none go around it.
-_TRIMMED = (
-    "CASE WHEN cell >= '!' AND NOT suffix(cell, ' ') AND strlen(cell) = length(cell) THEN cell "
-    "ELSE nullif(trim(cell), '') END"
-)
 
 
 class Table:
@@ -134,11 +129,8 @@ class Table:
         return len(self)
 
     def _cells(self, stored: str, value: str, size: int, place: Callable[[int], str]) -> Cells:
-        query = f"SELECT rowid AS index, {value} AS cell FROM {stored}"
-        raw = Cells(self._database, query, size, place, self._separator)
-        if (kind := raw.kind) in ("varchar", "enum"):
-            return raw.mapped("cell::VARCHAR").mapped(_TRIMMED)
-        return raw.mapped("nullif(cell, 'NaN')") if kind in ("float", "double") else raw
+        source = f"SELECT rowid AS index, {value} AS cell FROM {stored}"
+        return Cells(self._database, source, size, place, self._separator)
 
     @cached_property
     def _row_count(self) -> int:

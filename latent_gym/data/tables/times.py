@@ -48,15 +48,17 @@ def read_times(cells: Cells, date_order: str | None = None, decimal: str | None 
     if date_order not in (None, *DATE_ORDERS):
         raise ValueError(f"date_order must be one of {', '.join(DATE_ORDERS)}, got {date_order!r}")
     kind = cells.kind
-    if kind == "varchar" and (plain := _plain_dates(cells, date_order) or _plain_numbers(cells, decimal)):
-        return _dated(cells, plain)
+    if kind == "varchar":
+        cells = cells.as_text()
+        if plain := _plain_dates(cells, date_order) or _plain_numbers(cells, decimal):
+            return _dated(cells, plain)
     if (blank := cells.fetch("cell IS NULL")).any():
         raise ValueError(f"the time is missing in {cells.place(int(blank.argmax()))}")
     if kind in NUMBER_TYPES:
         return Times([cells.fetch("cell")])
     if kind.startswith(("time", "date", "interval")):
         return Times([cells.fetch("epoch_ns(cell)" if kind == "timestamp_ns" else "epoch_us(cell)")])
-    cells = cells.mapped("cell::VARCHAR")
+    cells = cells.as_text()
     if _all_match(cells, _NUMBER):
         return _numbers(cells, decimal)
     if (
@@ -123,12 +125,14 @@ def _dates(cells: Cells, date_order: str | None) -> Times:
     """Clock times are many and regular, so DuckDB reads them. Days are few and irregular, so Python does."""
     tidy = r"regexp_replace(cell, '\p{Zs}', ' ', 'g')"
     codes, texts = cells.mapped(f"regexp_replace({tidy}, '{_CLOCK}', ' ')").categories()
+    if (codes < 0).any():  # Code -1 picks the last text.
+        texts = [*texts, ""]
     days = {
         order: [read_day(str(text), order, date_order is None) for text in texts] for order in DATE_ORDERS
     }
     days = {date_order: days[date_order]} if date_order else days
     likeliest = min(days.values(), key=lambda each: each.count(None))
-    is_clock_only = np.array([not str(text).strip() for text in texts])
+    is_clock_only = np.array([not text for text in texts])
     is_bad = np.array([day is None for day in likeliest]) | (is_clock_only & ~is_clock_only.all())
     if is_bad.any():
         for spelling in _RARER_FORMATS:

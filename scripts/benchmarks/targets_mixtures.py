@@ -2,8 +2,8 @@
 
 python scripts/benchmarks/targets_mixtures.py [PART ...] [--seeds 10] [--data FOLDER] [--out FOLDER]
 
-The parts are in `PARTS`. "real" reads pud_letters.csv.gz and msnbc323.csv.gz from `--data`. "length" draws its
-figure in `--out`, and "agent" keeps its runs there.
+The parts are in `PARTS`. "real" reads pud_letters.csv.gz and msnbc323.csv.gz from `--data`. "length" draws
+its figure in `--out`, and "agent" keeps its runs there.
 """
 
 import argparse
@@ -21,11 +21,11 @@ import gymnasium as gym
 import matplotlib.figure
 import numpy as np
 import pandas as pd
-from harness import Figure, report, seconds, with_peak_memory
 from sklearn.exceptions import ConvergenceWarning
 
 import latent_agents
 import latent_gym
+from harness import Figure, report, seconds, with_peak_memory
 from latent_agents import MarkovMixture, PlainEM
 from latent_agents.mixture.clustering import Clusterer
 from latent_agents.mixture.events import Vocabulary
@@ -137,6 +137,22 @@ def length(options: argparse.Namespace) -> Iterator[Figure]:
         for name, error in table[steps].items():
             yield Figure(f"grid T={steps}, {name}: error %", error, at_most=bounds.get((name, steps)))
     draw_errors(pd.DataFrame(table).T, len(options.seeds), options.out / "mixture-error.png")
+
+
+def ablations(options: argparse.Namespace) -> Iterator[Figure]:
+    """What the subspaces are worth under each rule for the threshold, with K told."""
+    cases = {"grid T=70": (grid(1000, 70), True), "grid T=100": (grid(1000, 100), True)}
+    cases["K=3 S=30 N=1000 T=400 dense, before EM"] = rand(3, 30, 1000, 400, branching=30), False
+    for name, (case, refine) in cases.items():
+        labellers = {
+            f"{rule}, subspace {kind}": fitted(
+                "SubspaceClustering", threshold=rule, subspace=kind, refine=refine
+            )
+            for rule in ("histogram", "likelihood")
+            for kind in ("estimated", "random", "none")
+        }
+        for labeller, error in errors(case, labellers, options.seeds).items():
+            yield Figure(f"{name}, {labeller}: error %", error)
 
 
 def draw_errors(table: pd.DataFrame, n_seeds: int, path: Path) -> None:
@@ -260,7 +276,7 @@ def agent(options: argparse.Namespace) -> Iterator[Figure]:
             yield Figure(f"{env}: PPO's regret over the agent's", ratio, at_least=least_ratio)
 
 
-PARTS = {part.__name__: part for part in (length, hard, automatic, real, scale, agent)}
+PARTS = {part.__name__: part for part in (length, ablations, hard, automatic, real, scale, agent)}
 
 
 def main() -> int:

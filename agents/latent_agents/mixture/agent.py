@@ -22,6 +22,7 @@ from latent_agents.mixture.online.memory import Episode, Memory
 from latent_agents.mixture.online.plan import Plan
 from latent_agents.mixture.online.tallies import ACTION_SLOTS, BOUNDARY, STATE_SLOTS, Tallies, move_key
 from latent_agents.tabular.encoders import DiscreteEncoder
+from latent_agents.tabular.logs import as_element
 from latent_gym.data.files import StrPath
 from latent_gym.data.trajectories import as_trajectories
 from latent_gym.experiment.protocol import UnsupportedSpaceError
@@ -278,8 +279,8 @@ class MixtureAgent(BaseAgent):
 
     def _translated(self, states: Sequence[Hashable], actions: Sequence[Hashable]) -> tuple[list[Any], Ints]:
         """The keys of these labels of states, and the numbers of these actions."""
-        keys = [self._observations.keys(_as_number(label))[0][0] for label in states]
-        numbers = [self._checked_actions(_as_number(label))[0] - self._first_action for label in actions]
+        keys = [self._observations.keys(as_element(label))[0][0] for label in states]
+        numbers = [self._checked_actions(as_element(label))[0] - self._first_action for label in actions]
         return keys, np.array(numbers or [0], np.int64)
 
     def _inherited(self, mixture: MixtureEstimator | StrPath) -> Memory:
@@ -323,8 +324,3 @@ class MixtureAgent(BaseAgent):
         self._evaluated = state["evaluated"]
         tallies, *planning = state["plan"]
         self._plan = Plan(Tallies(**tallies), *planning)
-
-
-def _as_number(label: Hashable) -> Any:
-    """Files hold text, so "7" is 7."""
-    return int(label) if isinstance(label, str) and label.removeprefix("-").isdecimal() else label

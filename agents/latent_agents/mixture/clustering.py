@@ -25,7 +25,7 @@ _CLEAR_GAIN_A_PARAMETER = 0.1
 
 @dataclass(frozen=True)
 class Result:
-    """A model, its (N, K) leave-one-out shares, and the cross-fitted score of each K on the sample searched."""
+    """A model, its (N, K) leave-one-out shares, and each K's cross-fitted score on the sample searched."""
 
     model: Model
     shares: Floats

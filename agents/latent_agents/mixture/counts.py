@@ -61,7 +61,7 @@ class Counts:
         return np.asarray(self.matrix.T @ np.ones(len(self)))
 
     @cached_property
-    def arrays(self) -> tuple[NDArray[Any], ...]:
+    def arrays(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """The matrix for compiled loops, where unsigned indices save a test for wrapping around."""
         indices = self.matrix.indices.astype(np.int32, copy=False).view(np.uint32)
         return self.matrix.indptr.astype(np.uint32), indices, self.matrix.data

@@ -85,10 +85,10 @@ class Clustering:
     def beats(self, other: "Clustering", *, significantly: bool = False) -> bool:
         """Whether the score is higher by a margin, to which `significantly` adds two standard errors."""
         gains = self.scores - other.scores
-        return bool(gains.sum() > _MARGIN + significantly * 2 * gains.std() * np.sqrt(len(gains)))
+        return is_significant(gains) if significantly else bool(gains.sum() > _MARGIN)
 
     def is_worth_its_size(self, smaller: "Clustering", single: "Clustering") -> bool:
-        """Whether the extra clusters matter in data that are no exact mixture, where some always gain a little.
+        """Whether the extra clusters matter. In data that are no exact mixture, some always gain a little.
 
         Each must gain a third of what the earlier ones did on average, or else more than is left to explain.
         """
@@ -105,7 +105,7 @@ class Clustering:
 
     @cached_property
     def _unexplained(self) -> float:
-        """What the score gains if each trajectory has laws of its own around its cluster's: 0 in exact mixtures."""
+        """The gain if each trajectory has laws of its own around its cluster's: 0 in exact mixtures."""
         best = self.score
         for concentration in _CONCENTRATIONS:
             score = sum(fold.scattered_score(self.shrinkage.taus, concentration) for fold in self.folds)
@@ -113,6 +113,11 @@ class Clustering:
                 break
             best = score
         return best - self.score
+
+
+def is_significant(gains: Floats) -> bool:
+    """Whether the trajectories' gains in log-likelihood sum to more than two standard errors and a margin."""
+    return bool(gains.sum() > _MARGIN + 2 * gains.std() * np.sqrt(len(gains)))
 
 
 def _scores(folds: list[Clusters], taus: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -22,6 +22,8 @@ from latent_gym.data.streams import random_stream
 from latent_gym.data.trajectories import Trajectories, as_trajectories
 
 MOST_COMPONENTS = 200
+_MOST_STEPS = 250_000_000  # A step makes up to eight entries, which must fit 32-bit indices.
+_LONGEST = 2**24  # A trajectory's counts must be exact as 32-bit floats.
 RandomState = int | np.random.Generator | np.random.RandomState | None
 
 
@@ -33,6 +35,7 @@ class Fit:
         selection: the score of each number of components tried.
         fingerprints, shares: (M,) sorted and (M, K); the probabilities of these trajectories are not the
             model's, which holds their own counts, but the ones given here.
+        attributes: further results, which the estimator shows under these names.
     """
 
     model: Model
@@ -40,6 +43,7 @@ class Fit:
     selection: dict[int, float] = field(default_factory=dict)
     fingerprints: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     shares: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    attributes: dict[str, Any] = field(default_factory=dict)
 
     def probabilities(self, events: Mapping[str, Events]) -> Floats:
         probabilities = softmax(self.model.log_joint(events), axis=1)
@@ -80,7 +84,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn the components from unlabelled trajectories."""
-        trajectories = _nonempty(X)
+        trajectories = _checked(X)
         if self.n_components != "auto":
             check_count("n_components", self.n_components, MOST_COMPONENTS, or_else='"auto" or ')
             if int(self.n_components) > len(trajectories):
@@ -92,8 +96,8 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
         pooled = Model.pooled(vocabulary, events, trajectories.rewards)
         if self.n_components != "auto" and int(self.n_components) > pooled.most_components:
             raise ValueError(
-                f"at most {pooled.most_components} components fit in memory for these data: K x (trajectories "
-                f"+ distinct outcomes) may be at most {MOST_DENSE_ENTRIES:,}"
+                f"at most {pooled.most_components} components fit in memory for these data: "
+                f"K x (trajectories + distinct outcomes) may be at most {MOST_DENSE_ENTRIES:,}"
             )
         fit = self._fit(trajectories, events, pooled, self._stream("fit"))
         self._adopt(fit, fit.probabilities(events).argmax(axis=1))
@@ -109,7 +113,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Ints:
         """(N,) each trajectory's likeliest component."""
-        return self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.predict_proba(X).argmax(axis=1))
 
     def predict_proba(self, X: Any) -> Floats:
         """(N, K) each trajectory's probabilities of coming from each component."""
@@ -141,7 +145,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return self.model_.component(k)
 
     def sample(self, n_samples: int = 1, length: int | None = None) -> tuple[Trajectories, Ints]:
-        """New trajectories and their components. `length` is in steps; by default the mean of those fitted."""
+        """New trajectories and their components. `length` is in steps; by default the mean one fitted."""
         check_is_fitted(self)
         length = round(self.model_.n_steps / self.model_.sizes.sum()) if length is None else length
         check_count("length", length, MOST_DENSE_ENTRIES - 1, least=0)
@@ -161,6 +165,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
             "selection": fit.selection,
             "fingerprints": fit.fingerprints,
             "shares": fit.shares,
+            "attributes": fit.attributes,
             "labels": self.labels_,
         }
         save_archive(path, type(self).__name__, self.format_version, content)
@@ -179,10 +184,12 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.n_components_, self.weights_ = len(fit.model.sizes), fit.model.weights
         self.states_, self.actions_ = fit.model.vocabulary.states, fit.model.vocabulary.actions
         self.selection_, self.converged_ = dict(sorted(fit.selection.items())), fit.converged
+        for name, value in fit.attributes.items():
+            setattr(self, name, value)
 
     def _events(self, X: Any) -> dict[str, Events]:
         check_is_fitted(self)
-        return self.model_.vocabulary.events(_nonempty(X))
+        return self.model_.vocabulary.events(_checked(X))
 
     def _stream(self, purpose: str) -> np.random.Generator:
         if isinstance(self.random_state, np.random.Generator | np.random.RandomState):
@@ -190,13 +197,20 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return random_stream(self.random_state, f"mixture {purpose}")
 
 
+def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
 def check_count(name: str, value: Any, most: int, *, least: int = 1, or_else: str = "") -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
         raise ValueError(f"{name} must be {or_else}an integer from {least} to {most:,}, got {value!r}")
 
 
-def _nonempty(X: Any) -> Trajectories:
+def _checked(X: Any) -> Trajectories:
     trajectories = as_trajectories(X)
     if not len(trajectories):
         raise ValueError("expected at least one trajectory, got none")
+    if len(trajectories.states) > _MOST_STEPS or trajectories.lengths.max() > _LONGEST:
+        raise ValueError(f"expected at most {_MOST_STEPS:,} steps in all and {_LONGEST:,} in one trajectory")
     return trajectories

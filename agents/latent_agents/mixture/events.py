@@ -39,7 +39,7 @@ class Steps(NamedTuple):
 
 
 class Events(NamedTuple):
-    """One family's draws: the (F,) sorted keys of the cells seen, and (N, F) with a 1 stored for each draw."""
+    """One family's draws: the (F,) sorted keys of the cells seen, and (N, F) a 1 for each draw."""
 
     keys: Ints
     draws: csr_array
@@ -175,7 +175,7 @@ def tally(keys: Ints, offsets: Ints) -> Events:
 
 
 def codes_in(known: Sequence[Hashable], labels: Sequence[Hashable]) -> Ints:
-    """Each label's place in `known`, or `len(known)`. Files hold text, so 12 and "12" match if nothing else does."""
+    """Each label's place in `known`, or `len(known)`. Failing all else, 12 matches a file's "12"."""
     if known == labels:
         return np.arange(len(known))
     places = {label: place for place, label in enumerate(known)}

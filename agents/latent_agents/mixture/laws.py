@@ -17,7 +17,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 SHARED = 1e12  # A shrinkage that leaves every component with the pooled law.
-_PSEUDO_COUNTS = 2.0 ** np.arange(-10, 15)
+_PSEUDO_COUNTS: Floats = np.exp2(np.arange(-10, 15))
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Law:
 
     @cached_property
     def _mass_above_floor(self) -> Floats:
-        """Running sum, component by component, of what observed cells have beyond an unobserved cell's mass."""
+        """Running sum, by component, of what observed cells have beyond an unobserved cell's mass."""
         floors = self._smoothed(np.zeros_like(self.row_counts), self.row_counts)
         return np.append(0.0, (self.probabilities - floors[self.rows.of_cell]).T.cumsum())
 
@@ -108,7 +108,7 @@ class Rows:
         return cls(row_keys[opens], opens.nonzero()[0], opens.cumsum() - 1)
 
     def sums(self, values: Floats) -> Floats:
-        return np.add.reduceat(values, self.starts)
+        return np.asarray(np.add.reduceat(values, self.starts))
 
 
 def values_at(keys: Ints, values: Floats, wanted: Ints) -> Floats:
@@ -130,11 +130,11 @@ def added(keys: Ints, values: Floats, more_keys: Ints, more_values: Floats) -> t
 
 
 def best_pseudo_count(keys: Ints, counts: NDArray[Any], width: int) -> tuple[float, float]:
-    """The m with the highest Dirichlet-multinomial evidence for the pooled `counts`, and that log evidence."""
+    """The m with the highest Dirichlet-multinomial evidence for `counts`, and that log evidence."""
 
-    def log_rising(starts: Floats, lengths: NDArray[Any]) -> Floats:
+    def log_rising(starts: NDArray[Any], lengths: NDArray[Any]) -> Any:
         distinct, repeats = np.unique(lengths, return_counts=True)
-        return np.asarray((gammaln(starts[:, None] + distinct) - gammaln(starts)[:, None]) @ repeats)
+        return (gammaln(starts[:, None] + distinct) - gammaln(starts)[:, None]) @ repeats
 
     row_counts = Rows.of(keys // (width + 1)).sums(counts)
     evidence = log_rising(_PSEUDO_COUNTS / width, counts) - log_rising(_PSEUDO_COUNTS, row_counts)

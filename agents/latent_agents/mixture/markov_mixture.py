@@ -7,7 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from latent_agents.mixture.clustering import Clusterer, Result
-from latent_agents.mixture.estimator import MOST_COMPONENTS, Fit, MixtureEstimator, RandomState, check_count
+from latent_agents.mixture.estimator import (
+    MOST_COMPONENTS,
+    Fit,
+    MixtureEstimator,
+    RandomState,
+    check_choice,
+    check_count,
+)
 from latent_agents.mixture.events import Events
 from latent_agents.mixture.model import Model
 from latent_agents.mixture.plain_em import maximum_likelihood
@@ -58,8 +65,7 @@ class MarkovMixture(MixtureEstimator):
         pooled: Model,
         rng: np.random.Generator,
     ) -> Fit:
-        if self.criterion not in ("cross-fit", "bic"):
-            raise ValueError(f'criterion must be "cross-fit" or "bic", got {self.criterion!r}')
+        check_choice("criterion", self.criterion, ("cross-fit", "bic"))
         check_count("max_components", self.max_components, MOST_COMPONENTS)
         most = min(self.max_components, pooled.most_components)
         clusterer = Clusterer(events, pooled, rng, use_policy=self.use_policy, log_level=logging.INFO)

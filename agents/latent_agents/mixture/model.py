@@ -52,16 +52,15 @@ class Model:
         laws = {}
         for family, (keys, draws) in events.items():
             counts, width = np.bincount(draws.indices, minlength=len(keys)), vocabulary.widths[family]
-            laws[family] = Law(
-                keys, counts[:, None] * 1.0, width, best_pseudo_count(keys, counts, width)[0], 1.0
-            )
-        sums = np.empty(0) if rewards is None else np.bincount(events["reward"].draws.indices, rewards)
+            pseudo_count = best_pseudo_count(keys, counts, width)[0]
+            laws[family] = Law(keys, counts[:, None].astype(np.float64), width, pseudo_count, 1.0)
+        sums: Any = np.empty(0) if rewards is None else np.bincount(events["reward"].draws.indices, rewards)
         return cls(vocabulary, np.array([events["start"].draws.shape[0]], float), laws, sums[:, None])
 
     def divided(
         self, events: Mapping[str, Events], shares: Floats, shrinkage: Mapping[str, float]
     ) -> "Model":
-        """The model of the same `events` when each trajectory counts towards components by (N, K) `shares`."""
+        """The model of the same `events` when trajectories count towards components by (N, K) `shares`."""
         laws = {
             family: replace(law, counts=events[family].draws.T @ shares, shrinkage=shrinkage[family])
             for family, law in self.laws.items()
@@ -100,7 +99,7 @@ class Model:
 
     def fingerprints(self, events: Mapping[str, Events]) -> Ints:
         """(N,) 64-bit hashes of the counts that the model reads."""
-        return np.sum([events[family].hashes(family) for family in self.laws if family in events], axis=0)
+        return np.asarray(sum(events[family].hashes(family) for family in self.laws if family in events))
 
     def log_joint(self, events: Mapping[str, Events]) -> Floats:
         """(N, K) log P(trajectory, component), from the families that both the model and the events have."""
@@ -116,7 +115,7 @@ class Model:
         return np.asarray(self.reward_sums / self.laws["reward"].counts.sum(axis=1, keepdims=True))
 
     def mean_rewards(self, values: Floats) -> tuple[Ints, Floats]:
-        """The (state, action) rows of the transition law, and (G, K) each one's mean of the cells' `values`."""
+        """The (state, action) rows seen, and (G, K) each one's mean of the reward cells' `values`."""
         law, n_states = self.laws["reward"], self.vocabulary.shapes["reward"][2]
         # Over the classes seen only: the rest have no value to average.
         means = law.rows.sums(law.probabilities * values) / law.rows.sums(law.probabilities)

@@ -56,7 +56,7 @@ class Search:
         return best
 
     def any_size(self, most: int, guess: Floats | None = None) -> Clustering:
-        """The best clustering found with up to `most` clusters, growing from the shares `guess` or from one."""
+        """The best found with up to `most` clusters, growing from the shares `guess` or from one."""
         best = self.single
         if guess is not None and guess.shape[1] > 1:
             best = self._trimmed(self.refined(guess), 1)

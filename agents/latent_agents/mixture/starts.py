@@ -21,7 +21,7 @@ _MOST_KMEANS_POINTS = 3000
 
 
 def residual_embedding(counts: Counts, dimensions: int, rng: np.random.Generator) -> Floats:
-    """From (x_f - x_g b_f) / sqrt(C_f + c), with the pooled law b. Its mean is zero if there is one cluster."""
+    """From (x_f - x_g b_f) / sqrt(C_f + c), with the pooled law b. With one cluster its mean is zero."""
     n_rows, pooled = counts.n_rows, counts.pooled
     row_of, seen = counts.row_of[n_rows:].astype(np.int64), pooled[n_rows:]
     law = seen / np.maximum(pooled[row_of], 1)
@@ -85,7 +85,7 @@ def top_eigenpairs(
     rng: np.random.Generator,
     tolerance: float = 1e-2,
 ) -> tuple[Floats, Floats]:
-    """Up to `count` largest eigenvalues of a symmetric operator, in falling order, and their (size, count) vectors."""
+    """Up to `count` top eigenvalues of a symmetric operator, falling, and their (size, count) vectors."""
     if size <= 2 * count + 2:
         values, vectors = np.linalg.eigh(np.column_stack([multiply(unit) for unit in np.eye(size)]))
     else:

@@ -43,9 +43,9 @@ def sweep(
 ) -> None:
     """Move each member's shares by `stride` times its update, and put the update's size in `results`.
 
-    With stride 0 the members are held out, and `results` gets their log-likelihoods. `rows` holds m, m / W and
-    tau for each row. Its last column and the last three arrays are scratch space. Cluster k's exp(L_k) is kept as
-    odds[0, k] exp(odds[1, k]).
+    With stride 0 the members are held out, and `results` gets their log-likelihoods. `rows` holds m, m / W
+    and tau for each row. Its last column and the last three arrays are scratch space. Cluster k's exp(L_k)
+    is kept as odds[0, k] exp(odds[1, k]).
     """
     n_rows, one = len(rows), np.uint64(1)
     own = 1.0 if stride else 0.0

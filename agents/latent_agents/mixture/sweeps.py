@@ -59,7 +59,7 @@ class Clusters:
         return self._sweep(np.flatnonzero(self._held_out), taus, 0.0)
 
     def scattered_score(self, taus: Floats, concentration: float) -> float:
-        """The summed held-out score if each trajectory draws its laws from Dirichlets around its cluster's."""
+        """The summed held-out score if trajectories draw their laws from Dirichlets around the cluster's."""
         totals = self._totals + self._counts.priors(taus, self._pooled)[:, None]
         scattered = copy.copy(self)
         scattered._totals = totals * concentration / (concentration + totals[self._counts.row_of])

@@ -12,7 +12,8 @@ from latent_gym.data.sequences import ranges
 def inherited_steps(model: Model, state_of: Ints, action_of: Ints) -> WeightedSteps:
     """`state_of` and `action_of` turn the model's codes into the agent's."""
     starts, law = model.laws["start"], model.laws["transition"]
-    steps = Steps(*np.unravel_index(law.keys, model.vocabulary.shapes["transition"]), 0.0, True)
+    before, action, after = np.unravel_index(law.keys, model.vocabulary.shapes["transition"])
+    steps = Steps(before, action, after, 0.0, True)
     ending = np.zeros_like(law.counts)
     if "end" in model.laws:
         ending = values_at(

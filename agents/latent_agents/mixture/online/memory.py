@@ -94,6 +94,8 @@ class Memory:
         shrinkage: by family, the weight of the pooled law in each component's.
     """
 
+    _tallies: Tallies
+
     def __init__(
         self, inherited: WeightedSteps | None = None, shrinkage: Mapping[str, float] | None = None
     ) -> None:
@@ -156,7 +158,7 @@ class Memory:
     def _recount(self, everything: Log) -> None:
         rewards = np.concatenate([self._inherited.rewards, everything.rewards])
         inherited = Tallies.of(self._inherited, reward_cuts(rewards[~np.isnan(rewards)]))
-        self._tallies: Tallies = inherited.plus(self._counted.steps(self.size))
+        self._tallies = inherited.plus(self._counted.steps(self.size))
 
     def get_state(self) -> dict[str, Any]:
         """All that `from_state` needs, in the types that `save_archive` takes."""

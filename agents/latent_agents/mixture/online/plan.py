@@ -16,8 +16,7 @@ from latent_agents.compiled import kernel
 from latent_agents.mixture.laws import Floats, Ints, Law, values_at
 from latent_agents.mixture.online.tallies import ACTION_SLOTS, CLASS_SLOTS, STATE_SLOTS, Tallies
 
-_OPTIMISM = 0.01
-_PRIOR = 1.0
+_OPTIMISM = 0.03
 _DEEPEST = 200
 _DISCOUNT_WITHIN_HORIZON = 1 - 1e-5  # Of two equal returns, the sooner.
 _DISCOUNT_BEYOND_HORIZON = 0.99
@@ -68,7 +67,7 @@ class Plan:
         return np.array(self._first_beliefs[state if state < len(self._first_beliefs) else 0])
 
     def update(self, belief: Floats, move: int, reward: float) -> float:
-        """Apply Bayes' rule in place; NaN is an unknown reward. Returns the visits behind the action's value."""
+        """Apply Bayes' rule in place; NaN is an unknown reward. Returns the pair's count so far."""
         return _update(belief, move, reward, *self._evidence)
 
     def choose(self, state: int, belief: Floats, elapsed: int, copy: int, greedy: bool = False) -> int:
@@ -88,17 +87,21 @@ class Plan:
         """(layers, S, A, K): layer h is for h + 1 steps to go, and the last also for more."""
         moves, payoffs, size = self._moves, self._payoffs, len(self.weights)
         rewards = self._moments[:, 0]
-        top = max(0.0, rewards.max(initial=-np.inf)) if len(rewards) else 0.0
-        if not len(rewards) or rewards.max() == 0:
+        top = rewards.max(initial=0.0)
+        if not len(rewards) or rewards.max() == 0:  # With no reward yet, hope for one of the costs' size.
             top = -rewards.min(initial=0.0) or 1.0
-        parts = [payoffs.probabilities * moment[:, None] for moment in (1 + 0 * rewards, *self._moments.T)]
+        parts = [
+            payoffs.probabilities * moment[:, None] for moment in (np.ones_like(rewards), *self._moments.T)
+        ]
         known, means, squares = np.split(
             values_at(payoffs.rows.keys, payoffs.rows.sums(np.hstack(parts)), moves.keys), 3, axis=1
         )
         unpaid = (known == 0) * (top if optimism else 0.0)
         own = moves.row_counts
         others = np.maximum(own.sum(axis=1, keepdims=True) - own, 0)
-        visits = own + others * moves.shrinkage / (others + moves.shrinkage)
+        # Other components' visits count only as far as both their moves and their rewards carry over.
+        borrowed = min(moves.shrinkage, payoffs.shrinkage)
+        visits = own + others * borrowed / (others + borrowed)
         shape = len(self._first_actions), self._n_actions, size
         timed = self._horizon and self._depth * math.prod(shape) <= _MOST_VALUES
         values = np.empty((self._depth if timed else 1, *shape))
@@ -115,7 +118,6 @@ class Plan:
             _DISCOUNT_WITHIN_HORIZON if timed and self._horizon == self._depth else _DISCOUNT_BEYOND_HORIZON,
             self._depth,
             values,
-            _PRIOR,
         )
         return values
 
@@ -135,7 +137,6 @@ def _induct(
     discount: float,
     depth: int,
     values: Floats,
-    prior: float,
 ) -> None:
     """Backward induction over the pairs (`states`, `actions`), whose moves begin at `offsets`."""
     layers, n_states, n_actions, size = values.shape
@@ -161,7 +162,7 @@ def _induct(
                     # A few visits understate the variance, so it is shrunk towards that of all pairs.
                     variance = max(square - mean * mean, 0.0)
                     scatter, freedom = scatter + n * variance, freedom + max(n - 1, 0.0)
-                    variance = (n * variance + prior * usual_variance) / (n + prior)
+                    variance = (n * variance + usual_variance) / (n + 1)
                     mean += math.sqrt(2 * doubt * variance) + (ceiling - mean) * doubt / (1 + doubt)
                     mean = min(mean, ceiling)
                 layer[states[pair], actions[pair], k] = mean

@@ -8,24 +8,37 @@ import numpy as np
 
 from latent_agents.compiled import lean_kernel
 from latent_agents.tabular.audit import doubtful_actions
-from latent_agents.tabular.counts import Floats, Ints, grown
+from latent_agents.tabular.counts import END, Floats, Ints, grown
 from latent_agents.tabular.decoders import Decoder
 from latent_agents.tabular.encoders import Encoder
 from latent_agents.tabular.experience import Experience
 from latent_agents.tabular.model import Bools
 from latent_agents.tabular.planners import Planner
-from latent_agents.tabular.planners.value_iteration import iterate_values
+from latent_agents.tabular.planners.denoising import denoised
+from latent_agents.tabular.planners.value_iteration import discount_of, iterate_values
 from latent_agents.tabular.pooling import Pooling
 
 _WARM_UP_STEPS_AN_ID = 1.6
 _DECODE_GROWTH, _SETTLED_DECODE_GROWTH = 1.25, 2.0
 _FEW_MOVED, _SETTLING_STEPS_AN_ID = 0.01, 10
+_AUDIT_RATE = 1 / 3
 _LEAST_PLAN_LIFE = 20
 _STATES_A_WAITING_STEP = 50
 _SWEEPS, _SWEEPS_FROM_COLD = 30, 1000
 _MOST_PENDING = 50_000
 _NEVER = 2**62
-_SAVED = "steps", "_decode_at", "_plan_at", "_audit_at", "_wake_at", "_wait_until", "_index", "_values"
+_SAVED = (
+    "steps",
+    "_decode_at",
+    "_plan_at",
+    "_audit_at",
+    "_wake_at",
+    "_wait_until",
+    "_index",
+    "_values",
+    "_trials",
+    "_discount",
+)
 
 
 class Learner:
@@ -56,11 +69,15 @@ class Learner:
         self._values = np.zeros(1)
         self._policy: list[int] = []
         self._plays_left: list[int] = []  # By pair, until its count has doubled.
+        self._trials: dict[
+            int, tuple[int, float]
+        ] = {}  # By id: an audited action, and its lead over the plan.
+        self._discount = 1.0
         self._greedy: tuple[tuple[int, int], Floats] | None = None
 
     def choose(self, identity: int) -> int:
         """The action to play at a known id."""
-        if self.steps < self._audit_at:
+        if self.steps < self._audit_at and identity not in self._trials:
             return self._policy[self._states[identity]]
         return self._depart_from_plan(identity, self._policy[self._states[identity]], None)
 
@@ -69,12 +86,16 @@ class Learner:
         self.pooling.note_mask(identity, mask)
         state = self._states[identity]
         action = self._policy[state] if mask[self._policy[state]] else self._next_best(state, mask)
-        return action if self.steps < self._audit_at else self._depart_from_plan(identity, action, mask)
+        if self.steps < self._audit_at and identity not in self._trials:
+            return action
+        return self._depart_from_plan(identity, action, mask)
 
     def record(self, identity: int, action: int, next_identity: int, reward: float) -> None:
         """Learn from one step between known ids; `next_identity` is `END` if it terminated."""
         self._pending += identity, action, next_identity, reward
         self.steps += 1
+        if identity in self._trials:
+            self._judge_trial(identity, action, next_identity, reward)
         pair = self._states[identity] * self._n_actions + action
         self._plays_left[pair] -= 1
         if self.steps >= self._wake_at or not self._plays_left[pair]:
@@ -108,7 +129,7 @@ class Learner:
             model = self.pooling.model()
             index = np.full(model.visits.shape, -np.inf)
             if self.steps:
-                tried = model._replace(offered=model.visits > 0)
+                tried = denoised(model)._replace(offered=model.visits > 0)
                 index = iterate_values(tried, np.zeros(len(index) + 1), 10 * _SWEEPS_FROM_COLD)
             self._greedy = version, index
         return self._greedy[1]
@@ -150,6 +171,8 @@ class Learner:
         values, self._values = self._padded_values(int(before.max()) + 1), np.zeros(self.pooling.n_states + 1)
         if same_ids:
             self._values[after] = values[before]
+        else:
+            self._trials.clear()
         steady = _n_moved(before, after) <= _FEW_MOVED * len(after)
         settled = steady and self.steps >= _SETTLING_STEPS_AN_ID * len(after)
         self._decode_at = math.ceil(self.steps * (_SETTLED_DECODE_GROWTH if settled else _DECODE_GROWTH))
@@ -167,7 +190,7 @@ class Learner:
 
     def _plan(self, sweeps: int) -> None:
         model = self.pooling.model()
-        self._values = self._padded_values(len(model.visits))
+        self._values, self._discount = self._padded_values(len(model.visits)), discount_of(model)
         self._index = self._planner(model, self._values, sweeps, self._rng)
         policy = np.empty(len(self._index), np.int64)
         _pick_best(self._index, self._rng.random(len(policy)), policy)
@@ -183,6 +206,9 @@ class Learner:
             if mask is None:
                 return int(self._rng.random() * self._n_actions)
             return int(self._rng.choice(mask.nonzero()[0]))
+        if identity in self._trials:
+            on_trial = self._trials[identity][0]
+            return on_trial if mask is None or mask[on_trial] else action
         self._schedule_audit()
         enough, tries = math.log(self.steps), self.pooling.experience.counts.visits[identity]
         values = self._padded_values(len(self._policy))
@@ -190,10 +216,22 @@ class Learner:
             self.pooling.counts, values, np.array(self._policy), self._states[identity], enough
         )
         actions = (doubtful & (tries < enough) & (True if mask is None else mask)).nonzero()[0]
-        return int(actions[tries[actions].argmin()]) if len(actions) else action
+        if len(actions):
+            action = int(actions[tries[actions].argmin()])
+            self._trials[identity] = action, 0.0
+        return action
+
+    def _judge_trial(self, identity: int, action: int, next_identity: int, reward: float) -> None:
+        """An audited action stays on at its id while it is ahead, so a bad one loses about one step's worth."""
+        on_trial, lead = self._trials.pop(identity)
+        state, after = self._states[identity], END if next_identity == END else self._states[next_identity]
+        if action == on_trial != self._policy[state] and max(state, after) < len(self._index):
+            lead += float(reward + self._discount * self._values[after] - self._index[state].max())
+            if lead > 0:
+                self._trials[identity] = action, lead
 
     def _schedule_audit(self) -> None:
-        wait = self._rng.geometric(0.5 / math.sqrt(self.steps)) if self._audits else _NEVER
+        wait = self._rng.geometric(_AUDIT_RATE / math.sqrt(self.steps)) if self._audits else _NEVER
         self._audit_at = self.steps + int(wait)
 
     def get_state(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from latent_agents.tabular.counts import END, Floats
 from latent_agents.tabular.model import Model
+from latent_agents.tabular.planners.denoising import denoised
 from latent_agents.tabular.planners.value_iteration import iterate_values
 
 
@@ -12,6 +13,7 @@ def posterior_sampling(model: Model, values: Floats, sweeps: int, rng: np.random
 
     The prior's mass goes to one random successor with one random reward, which keeps the draw sparse.
     """
+    model = denoised(model)
     visits = model.visits.ravel()
     pairs = np.concatenate([model.pairs, np.arange(len(visits))])
     weights = rng.standard_gamma(

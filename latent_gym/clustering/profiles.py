@@ -170,8 +170,10 @@ class Clusters:
 
     def _grid(self, number: int) -> list[list[float]]:
         moves, grid = self._contrasts["moves"], []
+        own = np.flatnonzero(moves.clusters == number)
+        sources = moves.situations[own] // self._n_actions
         for state in self.grid_states:
-            leaving = (moves.clusters == number) & (moves.situations // self._n_actions == state)
+            leaving = own[sources == state]
             counts = np.bincount(moves.outcomes[leaving], moves.counts[leaving], len(self.data.state_labels))
             grid.append((counts[self.grid_states] / max(1, counts.sum())).tolist())
         return grid

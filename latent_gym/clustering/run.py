@@ -3,7 +3,7 @@
 import logging
 import unicodedata
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from latent_gym.pages import write_page
 
 MODEL = "model.npz"
 OUTPUTS = (MODEL, "labels.csv", "transitions.csv", "report.html")
+_NEAR_CHANCE = 0.8  # The expected error, as a share of that of always naming the largest cluster.
 
 logger = logging.getLogger("latent_gym")
 
@@ -43,6 +44,9 @@ def cluster_file(
     logger.info("Describing the clusters")
     clusters = Clusters(data, model.predict_proba(data))
     profiles = clusters.profiles()
+    cautions += _cautions(model, clusters)
+    for caution in cautions:
+        logger.warning("Warning: %s", caution)
     model.save(folder / MODEL)
     write_table(clusters.label_table(), folder / "labels.csv", keys=["id"])
     write_table(clusters.transition_table(), folder / "transitions.csv")
@@ -61,21 +65,23 @@ def cluster_file(
 
 
 def _fit(data: Trajectories, fitting: Mapping[str, Any]) -> tuple[Any, list[str]]:
-    """The fitted estimator, and what its users should be warned of."""
+    """The fitted estimator, and its warnings."""
     model = entry_points(group="latent_gym.estimators")["markov-mixture"].load()(**fitting)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         model.fit(data)
-    cautions = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
+    return model, [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
+
+
+def _cautions(model: Any, clusters: Clusters) -> Iterator[str]:
     if not model.converged_:
-        cautions.append("the fit was still changing when it stopped, so some labels may be unsettled")
+        yield "the fit was still changing when it stopped, so some labels may be unsettled"
     if model.n_components == "auto" and model.n_components_ == model.max_components:
-        cautions.append("the search stopped at its largest number of clusters; --k can set a larger one")
-    if alike := _lookalikes(data.state_labels):
-        cautions.append(f"states count as typed, so {alike[0]!r} and {alike[1]!r} are two states")
-    for caution in cautions:
-        logger.warning("Warning: %s", caution)
-    return model, cautions
+        yield "the search stopped at its largest number of clusters; --k can set a larger one"
+    if model.n_components_ > 1 and 1 - clusters.certainty.mean() > _NEAR_CHANCE * (1 - max(model.weights_)):
+        yield "the clusters overlap so much that the labels are little better than guesses"
+    if alike := _lookalikes(clusters.data.state_labels):
+        yield f"states count as typed, so {alike[0]!r} and {alike[1]!r} are two states"
 
 
 def _lookalikes(states: Sequence[Hashable]) -> tuple[str, str] | None:

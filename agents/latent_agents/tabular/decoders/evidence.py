@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
@@ -16,11 +17,18 @@ _SMALL = 256
 _WEIGHTS = np.array([1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3])
 
 
+class Fit(NamedTuple):
+    """The Dirichlet weights that give some counts the greatest log evidence, and that evidence."""
+
+    evidence: float
+    weights: list[float]
+
+
 @dataclass(frozen=True)
 class Partition:
     """Labels 0..K-1 for the ids, the graph that they pool into, and the Dirichlet weights that fit it best.
 
-    The log evidence integrates out each state's successor law, payout law and emission law under symmetric
+    The log evidence integrates out each state's successor law, payout law and emission law under
     Dirichlet priors, and adds a Chinese-restaurant prior on the labels. Actions are not modelled, so data
     from all policies pool.
     """
@@ -38,54 +46,62 @@ class Partition:
         return len(self.states)
 
     @cached_property
-    def transition_fit(self) -> tuple[float, float]:
-        """The log evidence of the transitions, and the weight of each successor."""
-        return _best_dirichlet(self.states.edges[:, 3].copy(), self.states.departures.ravel(), len(self))
+    def transition_fit(self) -> Fit:
+        """Its weights are those of staying in a state, of each other successor, and of all together."""
+        sources, _, targets, counts = self.states.edges.T
+        loops, moves = counts[sources == targets], counts[sources != targets]
+        staying = (len(loops) + 1) / (len(counts) + len(self)) if len(self) > 1 else 1.0
+        totals = _WEIGHTS * len(self)
+        each = totals * (1 - staying) / (len(self) - 1) if len(self) > 1 else totals
+        return _best_fit((totals * staying, loops), (each, moves), (totals, self.states.departures))
 
     @cached_property
-    def payout_fit(self) -> tuple[float, float]:
-        """The log evidence of rewards and terminations, and the weight of each kind of payout."""
+    def payout_fit(self) -> Fit:
+        """For rewards and terminations. Its weights are those of each kind of payout, and of all together."""
         payouts = self.states.payouts
-        return _best_dirichlet(payouts.ravel(), payouts.sum(axis=2).ravel(), payouts.shape[2])
+        return _best_fit((_WEIGHTS, payouts), (_WEIGHTS * payouts.shape[2], payouts.sum(axis=2)))
 
     @cached_property
     def evidence(self) -> float:
         """The log evidence, up to a term that all partitions of the same ids share."""
         sizes = self.states.sizes
         emissions = gammaln(EMISSION_WEIGHT * sizes) - gammaln(EMISSION_WEIGHT * sizes + self.states.arrivals)
-        return self.transition_fit[0] + self.payout_fit[0] + float((emissions + gammaln(sizes)).sum())
+        membership = float((emissions + gammaln(sizes)).sum())
+        return self.transition_fit.evidence + self.payout_fit.evidence + membership
 
     @cached_property
     def state_price(self) -> float:
         """The evidence that one more state costs by being a possible successor of all the others."""
-        weight = self.transition_fit[1]
-        totals = self.states.departures.ravel()
-        priors = weight * np.array([[len(self) + 0.5], [len(self) - 0.5]])
-        more, fewer = (gammaln(totals + priors) - gammaln(priors)).sum(axis=1)
+        _, each, total = self.transition_fit.weights
+        more, fewer = _log_rising(np.array([total + each / 2, total - each / 2]), self.states.departures)
         return float(more - fewer)
 
 
-def _best_dirichlet(cells: Ints, totals: Ints, n_outcomes: int) -> tuple[float, float]:
-    """The greatest of sum_cells ln (w)_count - sum_rows ln (n_outcomes w)_total over weights w, and that w."""
-    evidence = np.zeros(len(_WEIGHTS))
-    _add_log_rising(_WEIGHTS, cells, 1.0, np.zeros(_SMALL), evidence)
-    _add_log_rising(n_outcomes * _WEIGHTS, totals, -1.0, np.zeros(_SMALL), evidence)
+def _best_fit(*parts: tuple[Floats, Ints]) -> Fit:
+    """Each part holds candidate weights and counts: first the Dirichlet's cells, and last its row totals."""
+    *cells, rows = (_log_rising(*part) for part in parts)
+    evidence = np.sum(cells, axis=0) - rows
     best = evidence.argmax()
-    return float(evidence[best]), float(_WEIGHTS[best])
+    return Fit(float(evidence[best]), [float(weights[best]) for weights, _ in parts])
+
+
+def _log_rising(weights: Floats, counts: Ints) -> Floats:
+    """For each weight w, the sum over `counts` of ln Gamma(w + count) - ln Gamma(w)."""
+    sums = np.zeros(len(weights))
+    _add_log_rising(weights, counts.ravel(), np.zeros(_SMALL), sums)
+    return sums
 
 
 @lean_kernel
-def _add_log_rising(bases: Floats, counts: Ints, sign: float, repeats: Floats, sums: Floats) -> None:
-    """To each base's sum add sign x sum_counts ln(Gamma(base + count) / Gamma(base)). Small counts repeat."""
+def _add_log_rising(weights: Floats, counts: Ints, repeats: Floats, sums: Floats) -> None:
     for count in counts:
-        if count < _SMALL:
+        if count < _SMALL:  # Small counts repeat, so tally them first.
             repeats[count] += 1
         else:
-            for place in range(len(bases)):
-                sums[place] += sign * math.lgamma(bases[place] + count)
-    for place in range(len(bases)):
-        total = -len(counts) * math.lgamma(bases[place])
+            for place in range(len(weights)):
+                sums[place] += math.lgamma(weights[place] + count)
+    for place in range(len(weights)):
+        sums[place] -= len(counts) * math.lgamma(weights[place])
         for count in range(_SMALL):
             if repeats[count]:
-                total += repeats[count] * math.lgamma(bases[place] + count)
-        sums[place] += sign * total
+                sums[place] += repeats[count] * math.lgamma(weights[place] + count)

@@ -18,7 +18,7 @@ LEAST_GAIN = 1e-6
 
 _OUT, _IN = range(2)
 _COUNT, _NEXT = 2, 3
-_SUCCESSOR, _SUCCESSORS, _PAYOUT, _PAYOUTS, _WHOLE = range(5)
+_LOOP, _SUCCESSOR, _SUCCESSORS, _PAYOUT, _PAYOUTS, _WHOLE = range(6)
 _TABULATED = 512
 _FEW_CANDIDATES = 12
 
@@ -81,9 +81,8 @@ def move_nodes(
         np.empty(room, np.int64),
         np.full(room, np.nan),
     )
-    successor, payout = partition.transition_fit[1], partition.payout_fit[1]
-    log_gammas = np.empty((5, _TABULATED + 1))
-    log_gammas[:, -1] = successor, successor * len(pooled), payout, payout * pooled.payouts.shape[2], 1
+    log_gammas = np.empty((_WHOLE + 1, _TABULATED + 1))
+    log_gammas[:, -1] = *partition.transition_fit.weights, *partition.payout_fit.weights, 1
     labels, gains = labels.copy(), np.zeros(len(nodes))
     incoming, incoming_starts = nodes.incoming
     arrays = _Nodes(
@@ -237,7 +236,7 @@ def _score_totals(
     score = 0.0
     for action in range(len(scratch.loops)):
         loops = scratch.loops[action] + scratch.links[_OUT, state, action] + scratch.links[_IN, state, action]
-        score += _log_rising(log_gammas, _SUCCESSOR, states.loops[state, action] - own * loops, loops)
+        score += _log_rising(log_gammas, _LOOP, states.loops[state, action] - own * loops, loops)
         count = nodes.departures[node, action]
         score -= _log_rising(log_gammas, _SUCCESSORS, states.departures[state, action] - own * count, count)
         paid = paid_others = 0

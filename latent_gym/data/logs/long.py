@@ -30,7 +30,7 @@ def read_long(table: Table, request: Request) -> Trajectories:
     suspects = [] if times or request.times else [c for c in table.columns if c not in names.values()]
     if suspects:
         table.keep([*names.values(), *suspects[:_MOST_SUSPECTS]])
-    logger.info("Putting %s rows in order", f"{len(table):,}")
+    logger.info("Rows read: %s. Putting them in order", f"{len(table):,}")
     ids = read_ids(table.cells(names.pop("id")))
     columns = _read_columns(table, names, request.decimal)
     if times:

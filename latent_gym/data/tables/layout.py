@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 _SAMPLE_LINES = 200
 _LONGEST_CELL = 100_000  # The csv module refuses cells of 128 KB.
 MAX_LINE_BYTES = 8_000_000
@@ -30,6 +32,24 @@ class Layout:
 def plain(name: str) -> str:
     """A column name without its letter case, spaces, hyphens and underscores."""
     return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def survey(path: Path, name: str) -> tuple[int, bool]:
+    """The file's number of lines, and whether it holds a quotation mark.
+
+    Too long a line is refused here, since DuckDB drops it without a word if it comes last.
+    """
+    line_count, has_quotes = 0, False
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            line_count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) + 1
+            rest = file.readline(MAX_LINE_BYTES)
+            if len(block.rpartition(b"\n")[2]) + len(rest) >= MAX_LINE_BYTES:
+                raise ValueError(
+                    f"line {line_count:,} of {name} passes the limit of {MAX_LINE_BYTES:,} bytes"
+                )
+            has_quotes |= b'"' in block or b'"' in rest
+    return line_count, has_quotes
 
 
 def find_layout(path: Path, expect: Collection[str]) -> Layout:

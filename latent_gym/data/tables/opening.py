@@ -10,16 +10,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
-import numpy as np
 import pandas as pd
 
 from latent_gym.data.files import StrPath
-from latent_gym.data.tables.layout import MAX_LINE_BYTES, find_columns, find_layout
+from latent_gym.data.tables.layout import MAX_LINE_BYTES, find_columns, find_layout, survey
 from latent_gym.data.tables.staging import stage
 from latent_gym.data.tables.table import TOO_WIDE, Table, literal
 
 TableSource = StrPath | pd.DataFrame
-MAX_COLUMNS = 20_000
+MAX_COLUMNS = 10_000
 _JSON_START = re.compile(rb"\s*(\{\s*\"|\[\s*\{|\[[^\n]*,[^\n]*\]\s*\n\s*\[)")
 _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?\Z", re.IGNORECASE)
 
@@ -56,7 +55,7 @@ def open_table(
                 yield _file_table(database, copy, name, expect, header, split)
         except duckdb.Error as error:
             # What follows DuckDB's finding is advice on options that users do not have.
-            finding = re.split(r"Possible (fixes|Solution)|\nLINE |\n\nTry ", str(error))[0].strip()[:600]
+            finding = re.split(r"Possible (fixes|[Ss]olution)|\nLINE |\n\s*Try ", str(error))[0].strip()[:600]
             finding = re.sub(re.escape(folder) + r".table\.\w+", lambda _: name, finding)
             raise ValueError(f"cannot read {name}: {finding}") from error
 
@@ -103,11 +102,13 @@ def _file_table(
     file = literal(glob.escape(str(copy))) + ", hive_partitioning = false"
     if copy.suffix == ".parquet":
         return _described(database, f"read_parquet({file})", name)
-    start, line_count, has_quotes = _survey(copy)
+    with copy.open("rb") as content:
+        start = content.read(2**20)
     if not start.strip():
         raise ValueError(f"{name} is empty")
     if _JSON_START.match(start) or _JSON_NAME.search(name):
         return _described(database, _json_scan(database, file), name)
+    line_count, has_quotes = survey(copy, name)
     layout = find_layout(copy, expect) if header else find_columns(copy, None if has_quotes else split)
     _check_width(layout.names, name)
     for title in layout.titles:
@@ -125,17 +126,6 @@ def _file_table(
         f"null_padding = true, strict_mode = true, parallel = {not has_quotes})"
     )
     return Table(database, scan, name, layout.names, line_count, layout.separator)
-
-
-def _survey(path: Path) -> tuple[bytes, int, bool]:
-    """A text file's start, its number of lines, and whether it holds a quotation mark."""
-    start, line_count, has_quotes = b"", 0, False
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            start = start or block
-            line_count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            has_quotes |= b'"' in block
-    return start, line_count, has_quotes
 
 
 def _json_scan(database: duckdb.DuckDBPyConnection, file: str) -> str:

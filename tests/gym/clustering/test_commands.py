@@ -100,6 +100,25 @@ def test_a_spreadsheets_export_gives_the_same_results(visits, tmp_path):
         ).read_bytes()
 
 
+def test_renaming_ids_and_states_changes_no_cluster(visits):
+    renamed = visits.assign(Visitor=visits["Visitor"].str[::-1], Page=visits["Page"].str[::-1])
+    for name, frame in {"a": visits, "b": renamed}.items():
+        frame.iloc[15:].to_csv(f"{name}.csv", index=False)
+        assert run(f"cluster {name}.csv --id visitor --state page") == 0
+    before, after = (table(f"runs/{name}/labels.csv").set_index("id")["cluster"] for name in "ab")
+    assert before.nunique() == 2
+    assert clustering_error(before, after[before.index.str[::-1]]) == 0
+
+
+def test_labels_that_are_near_guesses_get_a_warning(monkeypatch, visits, capsys):
+    visits.to_csv("v.csv", index=False)
+    assert run("cluster v.csv --id visitor --state page") == 0
+    assert "guesses" not in capsys.readouterr().err
+    monkeypatch.setattr(MarkovMixture, "predict_proba", lambda _, data: np.tile([0.52, 0.48], (len(data), 1)))
+    assert run("cluster v.csv --id visitor --state page") == 0
+    assert "guesses" in capsys.readouterr().err
+
+
 def test_identical_sequences_are_one_cluster(tmp_path, capsys):
     (tmp_path / "same.csv").write_text("t1,t2,t3\n" + "a,b,a\n" * 20)
     assert run("cluster same.csv --k 3") == 0

@@ -2,6 +2,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from latent_agents import MarkovMixture
+from latent_gym import Trajectories
 from latent_gym.data.trajectories import as_trajectories
 
 minari = pytest.importorskip("minari")
@@ -58,3 +60,8 @@ def test_a_dataset_on_disk_gives_the_episodes_played(tmp_path, monkeypatch, make
             one = data.take([n])
             actions = [one.action_labels[code] for code in one.actions]
             assert (one.sequence(0), actions, one.rewards.tolist(), one.terminated[0]) == expected
+
+    *sequences, terminated = zip(*played, strict=True)
+    by_hand = Trajectories.from_sequences(*sequences, terminated=terminated)
+    scores = [MarkovMixture(1).fit(each).score_samples(each) for each in (dataset, by_hand)]
+    np.testing.assert_allclose(*scores)

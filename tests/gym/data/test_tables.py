@@ -136,7 +136,9 @@ def test_faults_are_named(file, content, message):
 
 
 def test_size_limits(file, monkeypatch):
-    with pytest.raises(ValueError, match="20,001 columns"), open_table(file("a," * 20_000 + "a\n")):
+    with pytest.raises(ValueError, match="10,001 columns"), open_table(file("a," * 10_000 + "a\n")):
+        pass
+    with pytest.raises(ValueError, match=r"line 3 .* limit"), open_table(file("a,b\n1,2\n1," + "x" * 2**23)):
         pass
     lines = file("a," * 9_999 + "a\n" + "a\n" * 50_000)
     with pytest.raises(ValueError, match="500,000,000 cells"), open_table(lines, header=False) as table:

@@ -13,28 +13,26 @@ Floats = NDArray[np.float64]
 FEWEST_FOR_MEAN = 5
 FEWEST_FOR_MEDIAN = 6  # The range of five runs misses the median one time in 16.
 _RESAMPLES = 1999
+_LEAST_SPREAD = 1 / 3
 
 
 def mean_interval(values: ArrayLike) -> Floats:
     """Studentised (bootstrap-t) bounds on the mean: shape (..., seeds) gives (2, ...).
 
     The bounds are m - s q_0.975 and m - s q_0.025, where m and s are the mean and standard deviation and q
-    are the quantiles of (m* - m) / s* over resamples. Unlike the percentile and BCa intervals, it stays near
-    95% with five to ten seeds. If nearly all runs tie it is unbounded, and Student's interval stands in.
+    are the quantiles of (m* - m) / max(s*, s / 3) over resamples. The floor keeps a resample of nearly tied
+    runs from stretching the interval without end. Neither bound lies inside Student's interval. Unlike the
+    percentile and BCa intervals, this stays near 95% with five to ten seeds.
     """
     sample = np.asarray(values, np.float64)
     count = sample.shape[-1]
     if count < FEWEST_FOR_MEAN:
         return np.full((2, *sample.shape[:-1]), np.nan)
     mean, spread = sample.mean(-1), sample.std(-1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        pivots = _resampled(sample - mean[..., None], _studentised)
-        quantiles = np.quantile(pivots, [0.975, 0.025], axis=-1, method="nearest")
-    margin = spread * stats.t.ppf(0.975, count - 1) / np.sqrt(count - 1)
-    bounded = np.isfinite(quantiles).all(0)
-    return np.where(
-        bounded, mean - spread * np.nan_to_num(quantiles, posinf=0, neginf=0), [mean - margin, mean + margin]
-    )
+    standardised = (sample - mean[..., None]) / np.where(spread > 0, spread, 1)[..., None]
+    upper, lower = np.quantile(_resampled(standardised, _studentised), [0.975, 0.025], axis=-1)
+    student = stats.t.ppf(0.975, count - 1) / np.sqrt(count - 1)
+    return np.array([mean - spread * np.maximum(upper, student), mean - spread * np.minimum(lower, -student)])
 
 
 def median_interval(values: ArrayLike) -> Floats:
@@ -51,8 +49,7 @@ def median_interval(values: ArrayLike) -> Floats:
 
 
 def _studentised(sample: Floats, axis: int) -> Any:
-    tied = np.ptp(sample, axis) == 0  # Rounding would leave their deviation just above zero.
-    return sample.mean(axis) / np.where(tied, 0, sample.std(axis))
+    return sample.mean(axis) / np.maximum(sample.std(axis), _LEAST_SPREAD)
 
 
 def _resampled(sample: Floats, statistic: Callable[..., Any]) -> Floats:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ def diagnostics(cells: list[Cell], manifest: Manifest) -> Figure | None:
     lines = [((name, cell.slot.setting), cell) for cell in cells for name in cell.diagnostics]
     if not lines:
         return None
-    figure, panels = _panels([panel for panel, _ in lines], manifest.env)
+    figure, panels = _panels(sorted((panel for panel, _ in lines), key=itemgetter(0)), manifest.env)
     styles = _styles(cell.slot.agent for cell in cells)
     for (name, setting), cell in lines:
         if axes := panels.get((name, setting)):
@@ -150,7 +151,7 @@ def _with_legend(figure: Figure) -> Figure:
     lines = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
     named = {label: line for label, line in lines.items() if not label.startswith("_child")}
     if named:
-        columns = max(1, min(5, 90 // (max(map(len, named)) + 8)))
+        columns = max(1, min(5, 100 // (max(map(len, named)) + 8)))
         figure.set_figheight(figure.get_figheight() + 0.22 * ((len(named) - 1) // columns))
         figure.legend(named.values(), named, loc="outside lower center", ncols=columns, frameon=False)
     return figure

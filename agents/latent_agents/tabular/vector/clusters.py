@@ -20,15 +20,15 @@ _LEAST_TO_SPLIT = 4
 
 @dataclass(frozen=True)
 class Clusters:
-    """Labels 0..K-1 for `points` [n, d], which have mean 0 and unit covariance."""
+    """Labels 0..K-1 for `points` [n, d], which have mean 0 and unit covariance; K may grow to `most`."""
 
     points: Matrix
     labels: Ints
+    most: int = MAX_CODES
 
-    @classmethod
-    def of(cls, points: Matrix, labels: Ints) -> "Clusters":
-        """The clusters given by `labels`, which may skip numbers."""
-        return cls(points, (np.cumsum(np.bincount(labels) > 0) - 1)[labels])
+    def relabelled(self, labels: Ints) -> "Clusters":
+        """The same points under `labels`, which may skip numbers."""
+        return Clusters(self.points, (np.cumsum(np.bincount(labels) > 0) - 1)[labels], self.most)
 
     @cached_property
     def sizes(self) -> Ints:
@@ -52,7 +52,7 @@ class Clusters:
     @property
     def room(self) -> int:
         """How many more clusters there may be. With too few points to each, W would shrink to nothing."""
-        return max(0, min(MAX_CODES, len(self.points) // _LEAST_TO_SPLIT) - len(self.sizes))
+        return max(0, min(self.most, len(self.points) // _LEAST_TO_SPLIT) - len(self.sizes))
 
     @property
     def stray_cost(self) -> float:
@@ -70,11 +70,11 @@ class Clusters:
         return np.asarray(members @ values)
 
 
-def find_clusters(points: Matrix, labels: Ints, rng: np.random.Generator, afresh: bool) -> Clusters:
-    """The best clusters that a local search finds from `labels` and, if `afresh`, from k-means."""
-    starts = [Clusters.of(points, labels)]
+def find_clusters(start: Clusters, rng: np.random.Generator, afresh: bool) -> Clusters:
+    """The best clusters that a local search finds from `start` and, if `afresh`, from k-means."""
+    starts = [start.relabelled(start.labels)]
     if afresh:
-        starts.append(_k_means(points, max(1, min(50 + len(starts[0].sizes), starts[0].room)), rng))
+        starts.append(_k_means(start, max(1, min(50 + len(starts[0].sizes), starts[0].room)), rng))
     return max((_improved(start, rng) for start in starts), key=lambda found: found.score)
 
 
@@ -84,6 +84,12 @@ def predictive_terms(sizes: Matrix, dimensions: int) -> tuple[Matrix, Matrix]:
     The cost is -2 ln of the cluster's size times its predictive density, whose variance is 1 + 1 / size.
     """
     return sizes / (sizes + 1), dimensions * np.log1p(1 / sizes) - 2 * np.log(sizes)
+
+
+def squared_distances(means: Matrix) -> Matrix:
+    """[K, K]: between all rows of `means`."""
+    products = means @ means.T
+    return np.asarray(products.diagonal()[:, None] + products.diagonal() - 2 * products)
 
 
 def _improved(clusters: Clusters, rng: np.random.Generator) -> Clusters:
@@ -99,10 +105,12 @@ def _improved(clusters: Clusters, rng: np.random.Generator) -> Clusters:
     return best
 
 
-def _k_means(points: Matrix, count: int, rng: np.random.Generator) -> Clusters:
+def _k_means(clusters: Clusters, count: int, rng: np.random.Generator) -> Clusters:
+    """Start over, with clusters by direction: whitening makes the points' lengths nearly equal."""
+    points = clusters.points
     centres = points[rng.permutation(len(points))[:count]]
     for _ in range(3):
-        clusters = Clusters.of(points, (points @ centres.T).argmax(1))
+        clusters = clusters.relabelled((points @ centres.T).argmax(1))
         centres = (clusters.means / (np.linalg.norm(clusters.means, axis=1, keepdims=True) + 1e-9)).astype(
             points.dtype
         )
@@ -133,7 +141,7 @@ def _swept(clusters: Clusters, sweeps: int) -> Clusters:
         strays = strays[: min(len(sizes), clusters.room)]
         labels[strays] = len(sizes) + np.arange(len(strays))
         moved = np.count_nonzero(labels != clusters.labels)
-        clusters = Clusters.of(clusters.points, labels)
+        clusters = clusters.relabelled(labels)
         if moved <= 0.002 * len(labels):
             break
     return clusters
@@ -156,16 +164,14 @@ def _split(clusters: Clusters, rng: np.random.Generator) -> Clusters:
     np.maximum.at(high, labels, along)
     may_split = clusters.sizes >= _LEAST_TO_SPLIT
     may_split[np.argsort(-clusters.sizes, kind="stable")[clusters.room :]] = False
-    return Clusters.of(clusters.points, 2 * labels + (may_split[labels] & (along > (low + high)[labels] / 2)))
+    return clusters.relabelled(2 * labels + (may_split[labels] & (along > (low + high)[labels] / 2)))
 
 
 def _merged(clusters: Clusters) -> Clusters:
     """Merge pairs that are each other's best partner, until no merge raises the score."""
     count = len(clusters.points)
     while True:
-        means, sizes = clusters.means @ clusters.metric, clusters.sizes
-        products = means @ means.T
-        distances = products.diagonal()[:, None] + products.diagonal() - 2 * products
+        distances, sizes = squared_distances(clusters.means @ clusters.metric), clusters.sizes
         joint, apart = sizes[:, None] + sizes, sizes * np.log(sizes) - clusters.prices(sizes)
         gains = joint * np.log(joint) - clusters.prices(joint) - (apart[:, None] + apart)
         gains -= count / 2 * np.log1p(np.outer(sizes, sizes) / joint * distances / count)
@@ -174,4 +180,4 @@ def _merged(clusters: Clusters) -> Clusters:
         merging = (partner[partner] == own) & (partner < own) & (gains[own, partner] > 0)
         if not merging.any():
             return clusters
-        clusters = Clusters.of(clusters.points, np.where(merging, partner, own)[clusters.labels])
+        clusters = clusters.relabelled(np.where(merging, partner, own)[clusters.labels])

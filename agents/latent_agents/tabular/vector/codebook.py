@@ -1,79 +1,120 @@
-"""Giving an observation the code of the cluster that predicts it best."""
+"""Giving an observation the code of the nearest mean."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from latent_agents.tabular.counts import Ints
-from latent_agents.tabular.vector.clusters import MAX_CODES, Clusters, predictive_terms
-from latent_agents.tabular.vector.view import Matrix, View
+from latent_agents.compiled import vectorised_kernel
+from latent_agents.tabular.counts import Floats, Ints
+from latent_agents.tabular.vector.clusters import MAX_CODES, Clusters, predictive_terms, squared_distances
+from latent_agents.tabular.vector.view import Matrix, View, fading_slow_noise
 
-_NOVELTY_MARGIN = 10
-_CHUNK = 2_048
+_CHANCE_DEVIATIONS = 8
+_SHARE_OF_SPACING = 0.4
+_BEYOND_THE_FARTHEST = 1.25
+_LEAST_ROOM = 32
 
 
+@dataclass
 class Codebook:
-    """Means [K, d] in a view in which the clusters' shared covariance is the identity.
+    """Means [K, d] in a view. A point at squared distance q from mean k costs `shrinks[k] q + offsets[k]`.
 
-    Args:
-        sizes: the number of points behind each mean.
-        novelty: the squared distance beyond which an observation belongs to no known cluster.
-        room: how many more codes `admit` may open.
+    Attributes:
+        novelty: the shrunk squared distance beyond which an observation belongs to no known mean.
+        room: how many more codes may be opened for such observations.
     """
 
-    def __init__(self, view: View, means: Matrix, sizes: Matrix, novelty: float, room: int) -> None:
-        self._view, self._novelty, self._room = view, novelty, room
-        self._tabulate(means, sizes)
+    view: View
+    means: Matrix
+    shrinks: Floats
+    offsets: Floats
+    novelty: float = 0.0
+    room: int = 0
 
     @classmethod
-    def of(cls, view: View, clusters: Clusters) -> Self:
-        """The codebook of `clusters`, whose points were seen through `view`."""
-        count = len(clusters.sizes)
-        return cls(
-            View(view.centre, view.axes @ clusters.metric.astype(view.axes.dtype)),
-            clusters.means @ clusters.metric,
-            clusters.sizes.astype(np.float64),
-            clusters.stray_cost + _NOVELTY_MARGIN,
-            min(max(32, count), MAX_CODES - count),
+    def of_clusters(cls, view: View, clusters: Clusters, going: NDArray[np.bool_], after: Matrix) -> Self:
+        """The codebook of `clusters` seen through `view`. `after` follows the points that are `going`."""
+        metric, count = clusters.metric.astype(np.float32), len(clusters.sizes)
+        means = (clusters.means @ metric).astype(np.float32)
+        terms = predictive_terms(clusters.sizes.astype(np.float64), len(metric))
+        noise, after = clusters.points @ metric - means[clusters.labels], after @ metric
+        fading = fading_slow_noise(noise[going], after - means[_nearest_codes(after, means, *terms)])
+        means, farthest = means @ fading, np.square(noise @ fading).sum(1).max()
+        # A false alarm makes a state that cannot be reached again, which an optimist would chase for long.
+        size = len(metric)
+        novelty = max(
+            size + _CHANCE_DEVIATIONS * np.sqrt(2 * size) + 10,
+            size + _SHARE_OF_SPACING * _usual_spacing(means),
+            _BEYOND_THE_FARTHEST * farthest,
         )
+        room = min(max(_LEAST_ROOM, count), MAX_CODES - count)
+        return cls(view.then(metric @ fading), means, *terms, float(novelty), room)
+
+    @classmethod
+    def of_centres(cls, view: View, centres: Matrix) -> Self:
+        """The codebook that picks the nearest centre, and opens no codes."""
+        return cls(view, centres, np.ones(len(centres)), np.zeros(len(centres)))
 
     def __len__(self) -> int:
-        return len(self._means)
+        return len(self.means)
 
     def codes(self, observations: NDArray[Any]) -> Ints:
         """The code of each row of `observations` [n, D]."""
-        chunks = np.array_split(observations, len(observations) // _CHUNK + 1)
-        return np.concatenate([self._costs(self._view(chunk)).argmin(1) for chunk in chunks])
+        return _nearest_codes(self.view(observations), self.means, self.shrinks, self.offsets)
 
     def code(self, observation: NDArray[Any], may_open: bool = False) -> int:
-        """The code of one observation [D]. If `may_open`, one far from every cluster founds a new code."""
-        point = self._view(observation)
-        costs = self._costs(point)
-        code = int(costs.argmin())
-        if may_open and self._room and costs.item(code) - self._offsets.item(code) > self._novelty:
-            self._room -= 1
-            self._tabulate(np.vstack([self._means, point]), np.append(self._sizes, 1))
-            return len(self) - 1
-        return code
-
-    def _costs(self, points: Matrix) -> Matrix:
-        squares = np.vecdot(points, points)[..., None]
-        return points @ self._slopes + squares * self._shrinks + self._intercepts
-
-    def _tabulate(self, means: Matrix, sizes: Matrix) -> None:
-        self._means, self._sizes = means, sizes
-        self._shrinks, self._offsets = predictive_terms(sizes, means.shape[1])
-        self._slopes = np.ascontiguousarray(-2 * means.T * self._shrinks)
-        self._intercepts = self._shrinks * np.square(means).sum(1) + self._offsets
+        """The code of one observation [D]. If `may_open`, one far from every mean founds a new code."""
+        point = self.view(observation)
+        code, distance = _nearest(point, self.means, self.shrinks, self.offsets)
+        if distance <= self.novelty or not may_open or not self.room:
+            return code
+        shrink, offset = predictive_terms(np.ones(1), len(point))
+        self.means, self.room = np.vstack([self.means, point]), self.room - 1
+        self.shrinks, self.offsets = np.append(self.shrinks, shrink), np.append(self.offsets, offset)
+        return len(self) - 1
 
     def get_state(self) -> dict[str, Any]:
         """All that `from_state` needs."""
-        names = {"means": self._means, "sizes": self._sizes, "novelty": self._novelty, "room": self._room}
-        return {"centre": self._view.centre, "axes": self._view.axes, **names}
+        return {**vars(self), "view": list(self.view)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The codebook that `get_state` described."""
-        view = View(state["centre"], state["axes"])
-        return cls(view, state["means"], state["sizes"], state["novelty"], state["room"])
+        return cls(**state | {"view": View(*state["view"])})
+
+
+def _usual_spacing(means: Matrix) -> float:
+    """The median squared distance from a mean to its nearest neighbour."""
+    if len(means) < 2:
+        return 0.0
+    return float(np.median(np.partition(squared_distances(means), 1, axis=1)[:, 1]))
+
+
+def _nearest_codes(points: Matrix, means: Matrix, shrinks: Floats, offsets: Floats) -> Ints:
+    codes = np.empty(len(points), np.int64)
+    _fill_codes(points, means, shrinks, offsets, codes)
+    return codes
+
+
+@vectorised_kernel
+def _fill_codes(points: Matrix, means: Matrix, shrinks: Floats, offsets: Floats, codes: Ints) -> None:
+    for row in range(len(points)):
+        codes[row] = _nearest(points[row], means, shrinks, offsets)[0]
+
+
+@vectorised_kernel
+def _nearest(point: Matrix, means: Matrix, shrinks: Floats, offsets: Floats) -> tuple[int, float]:
+    """The cheapest code, and the least shrunk squared distance to any."""
+    best, least_cost, least_distance = 0, np.inf, np.inf
+    for code in range(len(means)):
+        squares = np.float32(0)
+        for axis in range(len(point)):
+            difference = point[axis] - means[code, axis]
+            squares += difference * difference
+        distance = shrinks[code] * squares
+        least_distance = min(least_distance, distance)
+        if distance + offsets[code] < least_cost:
+            best, least_cost = code, distance + offsets[code]
+    return best, least_distance

@@ -6,47 +6,54 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
-from numpy.typing import NDArray
+from scipy import sparse
 
-from latent_agents.tabular.counts import ACTION, END, SOURCE, TARGET, Ints
-from latent_agents.tabular.encoders import Encoder
+from latent_agents.tabular.counts import END, SOURCE, TARGET, Ints
+from latent_agents.tabular.encoders import UNSEEN, Encoder
 from latent_agents.tabular.experience import Experience
-from latent_agents.tabular.vector.clusters import find_clusters
 from latent_agents.tabular.vector.codebook import Codebook
-from latent_agents.tabular.vector.sample import TransitionSample
-from latent_agents.tabular.vector.view import View, useful_directions, whitening
+from latent_agents.tabular.vector.fitting import fit_codebook
+from latent_agents.tabular.vector.sample import TransitionSample, stacked
 from latent_gym.experiment.protocol import UnsupportedSpaceError
 
-MAX_DIMENSIONS = 250_000
+MAX_OBSERVATION_BYTES = 1 << 18
 _LARGEST_VALUE = 1e15  # Squares of larger values would overflow float32 sums.
-_FIT_ROWS, _FIT_ROWS_A_CODE = 4_000, 30
-_FRESH_START_ROWS = 5_000
+_FIT_ROWS, _FIT_ROWS_A_STATE = 4_000, 30
+_CHUNK_BYTES = 1 << 20
+_RECENT = 4_096
+_MOSTLY_NEW = 0.8
 _AGREEMENT = 0.95
 
 
 class VectorEncoder(Encoder):
-    """Learns a codebook from a bounded sample of transitions. A key is the observation's bytes."""
+    """Learns a codebook from a bounded sample of transitions. A key is the observation's bytes.
+
+    All observations share id 0 until the first refit. If most of them are exact repeats, there is no
+    codebook, and each distinct one is its own id.
+    """
 
     warm_up = 500
 
     def __init__(self, space: Box, n_actions: int) -> None:
         super().__init__()
-        dimensions = math.prod(space.shape)
-        if not 0 < dimensions <= MAX_DIMENSIONS:
+        size = math.prod(space.shape) * space.dtype.itemsize
+        if not 0 < size <= MAX_OBSERVATION_BYTES:
             raise UnsupportedSpaceError(
-                f"a Box must hold 1 to {MAX_DIMENSIONS:,} numbers, not {dimensions:,}"
+                f"a Box observation must take 1 to {MAX_OBSERVATION_BYTES:,} bytes, not {size:,}; "
+                "gymnasium.wrappers.ResizeObservation shrinks images"
             )
-        self._space, self._n_actions = space, n_actions
-        self._sample = TransitionSample(dimensions, space.dtype, n_actions)
+        self._space, self._n_actions, self._steps_seen = space, n_actions, 0
+        self._sample = TransitionSample(size, n_actions)
         self._codebook: Codebook | None = None
-        # A loop shows each observation three times: as next_obs, to act on, and as obs.
-        self._admitted: dict[bytes, int] = {}
+        self._exact = False
+        # If exact, all keys. Otherwise the recent ones, since a loop shows each three times.
+        self._known: dict[bytes, tuple[int, bytes]] = {}
 
     def keys(self, obs: Any) -> tuple[list[Any], bool]:
         space = self._space
         if type(obs) is np.ndarray and obs.dtype == space.dtype and obs.shape == space.shape:
             key = obs.tobytes()
-            if key in self._admitted or obs.dtype.kind != "f" or np.vdot(obs, obs) < _LARGEST_VALUE**2:
+            if key in self._known or obs.dtype.kind != "f" or np.vdot(obs, obs) < _LARGEST_VALUE**2:
                 return [key], True
         values = np.asarray(obs)
         if values.dtype.kind not in "biuf" or space.shape not in (values.shape, values.shape[1:]):
@@ -56,7 +63,8 @@ class VectorEncoder(Encoder):
             )
         if values.dtype.kind == "f" and not (sound := np.abs(values) <= _LARGEST_VALUE).all():
             raise ValueError(
-                f"an observation holds {values[~sound][0]}; values must be finite, and within {_LARGEST_VALUE:g} of 0"
+                f"an observation holds {values[~sound][0]}; "
+                f"values must be finite, and within {_LARGEST_VALUE:g} of 0"
             )
         rows = values.astype(space.dtype, copy=False)
         if rows.dtype.kind != "f" and not np.array_equal(rows, values):
@@ -65,80 +73,105 @@ class VectorEncoder(Encoder):
         return [row.tobytes() for row in ([rows] if single else rows)], single
 
     def find(self, key: bytes) -> int:
-        return self._codebook.code(self._array(key)) if self._codebook else 0
+        if self._exact:
+            return self._known[key][0] if key in self._known else UNSEEN
+        return self._codebook.code(np.frombuffer(key, self._space.dtype)) if self._codebook else 0
 
     def admit(self, key: bytes) -> int:
-        code = self._admitted.get(key)
-        if code is None:
-            if len(self._admitted) >= 64:
-                self._admitted.clear()
-            code = self._admitted[key] = (
-                self._codebook.code(self._array(key), may_open=True) if self._codebook else 0
-            )
-        return code
+        return (self._known.get(key) or self._meet(key))[0]
 
     def remember(self, key: bytes, action: int, reward: float, next_key: bytes, terminated: bool) -> None:
-        step = self.admit(key), action, END if terminated else self.admit(next_key), reward
-        self._sample.add(self._array(key), self._array(next_key), step)
+        source, key = self._known.get(key) or self._meet(key)
+        target, next_key = (END, key) if terminated else self._known.get(next_key) or self._meet(next_key)
+        self._sample.add(key, next_key, (source, action, target, reward))
+        self._steps_seen += 1
 
     def refit(
         self, experience: Experience, states: Ints, rng: np.random.Generator
     ) -> tuple[Experience, Ints]:
         sample = self._sample
-        self._codebook = codebook = self._fitted(len(states), rng)
-        self._admitted.clear()
-        steps = sample.steps
+        repeating = min(_MOSTLY_NEW * self._steps_seen, sample.capacity)
+        if self._exact and len(self._known) < repeating:
+            return experience, states
+        keys = list(dict.fromkeys(sample.before + sample.after))
+        if self._codebook is None and not self._exact and len(keys) < repeating:
+            self._exact, self._known = True, {key: (code, key) for code, key in enumerate(keys)}
+            return self._recounted(
+                dict(zip(keys, range(len(keys)), strict=True)), len(keys), experience, states
+            )
+        self._codebook = codebook = self._fitted(states, rng)
+        self._exact, self._known = False, {}
+        return self._recounted(self._codes(codebook, keys), len(codebook), experience, states)
+
+    def _meet(self, key: bytes) -> tuple[int, bytes]:
+        """The key's id, and the one copy of its bytes that the sample will hold."""
+        if self._exact:
+            code = len(self._known)
+            if code == self._sample.capacity:  # Full: the rest share one id until the next refit.
+                return code, key
+        else:
+            if len(self._known) >= min(_RECENT, self._sample.capacity // 8):
+                self._known.clear()
+            code = self._codebook.code(np.frombuffer(key, self._space.dtype), True) if self._codebook else 0
+        entry = self._known[key] = code, key
+        return entry
+
+    def _fitted(self, states: Ints, rng: np.random.Generator) -> Codebook:
+        sample, n_states = self._sample, 1 if self._exact else int(states.max()) + 1
+        rows = sample.balanced(max(_FIT_ROWS, _FIT_ROWS_A_STATE * n_states), rng.permutation(len(sample)))
+        before, after = (
+            stacked([keys[row] for row in rows], self._space.dtype) for keys in (sample.before, sample.after)
+        )
+        steps = sample.steps[rows]
+        if self._exact:
+            steps[:, SOURCE] = 0
+        return fit_codebook(before, steps, after, self._steps_seen, n_states, rng)
+
+    def _recounted(
+        self, codes: Mapping[bytes, int], n_codes: int, experience: Experience, states: Ints
+    ) -> tuple[Experience, Ints]:
+        """Give the sample its new codes. Returns the experience in them, and a first state for each."""
+        sample, steps = self._sample, self._sample.steps
         going = steps[:, TARGET] != END
         old = np.concatenate([steps[:, SOURCE], steps[going, TARGET]]).astype(np.int64)
-        steps[:, SOURCE] = codebook.codes(sample.observations[0])
-        steps[going, TARGET] = codebook.codes(sample.observations[1])[going]
+        steps[:, SOURCE] = [codes[key] for key in sample.before]
+        steps[going, TARGET] = np.compress(going, [codes[key] for key in sample.after])
         new = np.concatenate([steps[:, SOURCE], steps[going, TARGET]]).astype(np.int64)
-        overlap = np.bincount(old * len(codebook) + new, minlength=len(states) * len(codebook))
-        overlap = overlap.reshape(len(states), -1)
-        heirs, ancestors = overlap.argmax(1), overlap.argmax(0)
-        inherits = heirs[ancestors] == np.arange(len(codebook))
-        starts = np.where(inherits, states[ancestors], len(states) + np.arange(len(codebook)))
+        overlap = sparse.csr_array((np.ones(len(old)), (old, new)), (len(states), n_codes))
+        heirs, ancestors = overlap.argmax(axis=1), overlap.argmax(axis=0)
+        inherits = heirs[ancestors] == np.arange(n_codes)
+        starts = np.where(inherits, states[ancestors], len(states) + np.arange(n_codes))
+        traceable = inherits.all() and overlap.sum(axis=1).all() and np.mean(heirs[old] == new) >= _AGREEMENT
         recounted = Experience(self._n_actions)
-        if (
-            sample.complete
-            or not inherits.all()
-            or not overlap.any(1).all()
-            or np.mean(heirs[old] == new) < _AGREEMENT
-        ):
-            recounted.add(steps, len(codebook))
-        else:  # The codes mean what they did, so the counts of dropped transitions still hold.
+        if traceable and not sample.complete:  # The codes mean what they did, so dropped steps still count.
             recounted.set_state(_renamed(experience, heirs))
+        else:
+            recounted.add(steps, n_codes)
         return recounted, np.unique(starts, return_inverse=True)[1]
 
-    def _fitted(self, n_codes: int, rng: np.random.Generator) -> Codebook:
-        sample = self._sample
-        rows = sample.balanced(max(_FIT_ROWS, _FIT_ROWS_A_CODE * n_codes), rng.permutation(len(sample)))
-        (before, after), steps = sample.observations[:, rows], sample.steps[rows]
-        view = whitening(before, rng)
-        points, going = view(before), steps[:, TARGET] != END
-        useful = useful_directions(points[going], steps[going, ACTION], view(after[going])).astype(
-            points.dtype
+    def _codes(self, codebook: Codebook, keys: list[bytes]) -> dict[bytes, int]:
+        size = _CHUNK_BYTES // len(keys[0])
+        chunks = (
+            stacked(keys[first : first + size], self._space.dtype) for first in range(0, len(keys), size)
         )
-        labels = steps[:, SOURCE].astype(np.int64)
-        clusters = find_clusters(
-            (points @ useful).astype(np.float32), labels, rng, len(sample) < _FRESH_START_ROWS
-        )
-        return Codebook.of(View(view.centre, view.axes @ useful), clusters)
-
-    def _array(self, key: bytes) -> NDArray[Any]:
-        return np.frombuffer(key, self._space.dtype)
+        return dict(zip(keys, np.concatenate(list(map(codebook.codes, chunks))).tolist(), strict=True))
 
     def get_state(self) -> dict[str, Any]:
         return {
+            "steps_seen": self._steps_seen,
+            "exact": self._exact,
             "sample": self._sample.get_state(),
             "codebook": self._codebook and self._codebook.get_state(),
-            "admitted": self._admitted,
+            "known": stacked(list(self._known), np.uint8),
+            "known_ids": np.array([code for code, _ in self._known.values()], np.int64),
         }
 
     def set_state(self, state: Mapping[str, Any]) -> None:
+        self._steps_seen, self._exact = state["steps_seen"], state["exact"]
         self._sample.set_state(state["sample"])
         self._codebook = state["codebook"] and Codebook.from_state(state["codebook"])
-        self._admitted = state["admitted"]
+        keys = (row.tobytes() for row in state["known"])
+        self._known = {key: (code, key) for key, code in zip(keys, state["known_ids"].tolist(), strict=True)}
 
 
 def _renamed(experience: Experience, names: Ints) -> dict[str, Any]:

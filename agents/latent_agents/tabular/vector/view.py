@@ -4,25 +4,40 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import eigvalsh
 
 Matrix = NDArray[np.floating[Any]]
 
 _ALL_DIMENSIONS_UP_TO = 256
 _SAMPLES_A_COMPONENT = 16
 _NULL_VARIANCE = 1e-9  # Relative to the greatest; float32 observations round at about 1e-14.
+_LEAST_SPREAD = 1e-30
 _RIDGE = 1e-6
 _SLOW = 0.4  # The lag-one autocorrelation above which a direction counts as slow.
 _HELPFUL = 0.2  # The share of unexplained variance that a direction must explain to count as a cause.
 
 
 class View(NamedTuple):
-    """The map x -> (x - centre) @ axes, with `centre` [D] and `axes` [D, d]."""
+    """The map x -> (x - centre) @ axes, with `centre` [D] and float32 `axes` [D, d]."""
 
     centre: Matrix
     axes: Matrix
 
     def __call__(self, observations: NDArray[Any]) -> Matrix:
-        return np.asarray((observations - self.centre) @ self.axes)
+        centred: Matrix = observations - self.centre
+        return centred.astype(np.float32, copy=False).dot(self.axes)  # type: ignore[no-any-return]
+
+    def then(self, matrix: Matrix) -> "View":
+        """This view, followed by `matrix` [d, d']."""
+        return View(self.centre, (self.axes @ matrix).astype(np.float32))
+
+
+def standardising(observations: NDArray[Any]) -> View:
+    """The view in which each coordinate of `observations` [n, D] that varies has mean 0 and variance 1."""
+    centre = _centre(observations)
+    spread = (observations - centre).std(0, dtype=np.float64)
+    varies = spread > _LEAST_SPREAD
+    return View(centre, (np.eye(len(spread))[:, varies] / spread[varies]).astype(np.float32))
 
 
 def whitening(observations: NDArray[Any], rng: np.random.Generator) -> View:
@@ -31,20 +46,20 @@ def whitening(observations: NDArray[Any], rng: np.random.Generator) -> View:
     Variance is no guide to what matters, so every direction stays unless D is large. Then the leading
     principal components stay, as many as the sample can support.
     """
-    centre = observations.mean(0, dtype=np.float64).astype(np.result_type(observations, np.float32))
-    centred = observations - centre
+    centre = _centre(observations)
+    centred = (observations - centre).astype(np.float32, copy=False)
     if centred.shape[1] <= _ALL_DIMENSIONS_UP_TO:
-        spread = centred.std(0, dtype=np.float64)
-        basis = np.diag(np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0))
+        basis = standardising(observations).axes
     else:
         count = int(np.clip(len(centred) // _SAMPLES_A_COMPONENT, 1, _ALL_DIMENSIONS_UP_TO // 2))
         basis = rng.standard_normal((centred.shape[1], count), np.float32)
+        scale = max(centred.max(), -centred.min(), _LEAST_SPREAD)
         for _ in range(3):
-            basis = np.linalg.qr(centred.T @ (centred @ basis / np.abs(centred).max(initial=1e-30)))[0]
+            basis = np.linalg.qr(centred.T @ (centred @ basis / scale))[0]
     coordinates = np.asarray(centred @ basis, np.float64)
     variances, directions = np.linalg.eigh(coordinates.T @ coordinates / len(centred))
-    kept = variances > _NULL_VARIANCE * variances[-1]
-    return View(centre, (basis @ (directions[:, kept] / np.sqrt(variances[kept]))).astype(centre.dtype))
+    kept = variances > _NULL_VARIANCE * variances.max(initial=0)
+    return View(centre, (basis @ (directions[:, kept] / np.sqrt(variances[kept]))).astype(np.float32))
 
 
 def useful_directions(now: Matrix, actions: NDArray[Any], after: Matrix) -> Matrix:
@@ -61,9 +76,36 @@ def useful_directions(now: Matrix, actions: NDArray[Any], after: Matrix) -> Matr
     protected = _with_causes(_controlled(now, actions, after, np.linalg.eigh(-lagged)[1]), now, after)
     protected, rest = _split_space(protected)
     slowness, directions = np.linalg.eigh(rest.T @ lagged @ rest)
-    fast = slowness < max(_SLOW, 1.5 * np.sqrt(2 * size / count))
+    fast = slowness < _slow_beyond_chance(count, size)
     kept = np.hstack([protected, rest @ directions[:, fast]])
     return kept if kept.size else np.eye(size)
+
+
+def fading_slow_noise(noise: Matrix, next_noise: Matrix) -> Matrix:
+    """A map [d, d] that shrinks the directions in which unit noise [n, d] lingers from step to step.
+
+    They are distractors that the filter missed. Each gets the weight that its long-run variance calls for.
+    """
+    count, size = noise.shape
+    lagged = noise.T @ next_noise / max(count, 1)
+    slowness, directions = np.linalg.eigh((lagged + lagged.T) / 2)
+    slowness = np.where(slowness > _slow_beyond_chance(count, size), slowness.clip(max=0.95), 0)
+    return np.asarray(directions * np.sqrt((1 - slowness) / (1 + slowness)), np.float32)
+
+
+def explained_shares(causes: Matrix, effects: Matrix) -> Matrix:
+    """For each principal direction of `effects`, the share of its variance that `causes` explain."""
+    left = _residuals(causes.astype(np.float64), effects)
+    total = effects.T @ effects + _RIDGE * len(effects) * np.eye(effects.shape[1])
+    return np.asarray(eigvalsh(effects.T @ effects - left.T @ left, total))
+
+
+def _centre(observations: NDArray[Any]) -> Matrix:
+    return np.asarray(observations.mean(0, dtype=np.float64), np.result_type(observations, np.float32))
+
+
+def _slow_beyond_chance(count: int, size: int) -> float:
+    return max(_SLOW, 1.5 * (2 * size / max(count, 1)) ** 0.5)
 
 
 def _controlled(now: Matrix, actions: NDArray[Any], after: Matrix, slowest_first: Matrix) -> Matrix:

@@ -1,0 +1,42 @@
+"""From sampled transitions to a codebook."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from latent_agents.tabular.counts import ACTION, END, SOURCE, TARGET, Floats
+from latent_agents.tabular.vector.cells import MOST_CONTINUOUS_DIMENSIONS, cell_centres, is_continuum, P
+from latent_agents.tabular.vector.clusters import MAX_CODES, Clusters, find_clusters
+from latent_agents.tabular.vector.codebook import Codebook
+from latent_agents.tabular.vector.view import standardising, useful_directions, whitening
+
+_FRESH_START_STEPS = 5_000
+_LEAST_CODES_ALLOWED, _CODES_A_STATE = 128, 3
+
+
+def fit_codebook(
+    before: NDArray[Any],
+    steps: Floats,
+    after: NDArray[Any],
+    steps_seen: int,
+    n_states: int,
+    rng: np.random.Generator,
+) -> Codebook:
+    """Whiten, drop the distractors and cluster, starting from the codes in `steps`."""
+    codes, actions = steps[:, [SOURCE, ACTION]].astype(np.int64).T
+    going = steps[:, TARGET] != END
+    view = whitening(before, rng)
+    points, following = view(before), view(after)[going]
+    useful = useful_directions(points[going], actions[going], following).astype(np.float32)
+    points, following = points @ useful, following @ useful
+    # Noise that is not Gaussian pays for ever more clusters, which the decoder would only pool again.
+    most = min(max(_LEAST_CODES_ALLOWED, _CODES_A_STATE * n_states), MAX_CODES)
+    afresh = steps_seen < _FRESH_START_STEPS or codes.max() == 0
+    clusters = find_clusters(Clusters(points, codes, most), rng, afresh)
+    if len(useful) <= MOST_CONTINUOUS_DIMENSIONS:
+        pairs = clusters.labels * (actions.max() + 1) + actions
+        if is_continuum(points[going], pairs[going], following):
+            view = [view, standardising(before), view.then(useful)][P["std"]]
+            return Codebook.of_centres(view, cell_centres(view(before), steps_seen, rng))
+    return Codebook.of_clusters(view.then(useful), clusters, going, following)

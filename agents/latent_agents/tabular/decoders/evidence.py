@@ -13,6 +13,7 @@ from latent_agents.tabular.counts import Floats, Ints
 from latent_agents.tabular.decoders.graph import Graph
 
 EMISSION_WEIGHT = 2
+_NEW_STATE = 2.0 ** np.arange(4)  # With more, sparse data would make ids look as if each were a state.
 _SMALL = 256
 _WEIGHTS = np.array([1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3])
 
@@ -62,19 +63,27 @@ class Partition:
         return _best_fit((_WEIGHTS, payouts), (_WEIGHTS * payouts.shape[2], payouts.sum(axis=2)))
 
     @cached_property
+    def label_fit(self) -> Fit:
+        """The part of the labels' prior that depends on their number. Its weight is that of a new state."""
+        evidence = (
+            len(self) * np.log(_NEW_STATE) + gammaln(_NEW_STATE) - gammaln(_NEW_STATE + len(self.labels))
+        )
+        return Fit(float(evidence.max()), [float(_NEW_STATE[evidence.argmax()])])
+
+    @cached_property
     def evidence(self) -> float:
         """The log evidence, up to a term that all partitions of the same ids share."""
         sizes = self.states.sizes
         emissions = gammaln(EMISSION_WEIGHT * sizes) - gammaln(EMISSION_WEIGHT * sizes + self.states.arrivals)
         membership = float((emissions + gammaln(sizes)).sum())
-        return self.transition_fit.evidence + self.payout_fit.evidence + membership
+        return self.transition_fit.evidence + self.payout_fit.evidence + self.label_fit.evidence + membership
 
     @cached_property
     def state_price(self) -> float:
         """The evidence that one more state costs by being a possible successor of all the others."""
         _, each, total = self.transition_fit.weights
         more, fewer = _log_rising(np.array([total + each / 2, total - each / 2]), self.states.departures)
-        return float(more - fewer)
+        return float(more - fewer) - math.log(self.label_fit.weights[0])
 
 
 def _best_fit(*parts: tuple[Floats, Ints]) -> Fit:

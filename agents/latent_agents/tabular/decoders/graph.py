@@ -35,73 +35,76 @@ class Graph:
         edges = np.column_stack([counts.edges, counts.statistics[:, COUNT].astype(np.int64)])
         payouts = experience.payouts[:n_ids].reshape(n_ids, counts.visits.shape[1], -1)
         payouts = payouts.compress(payouts.any(axis=(0, 1)), axis=2)
-        edges = edges.compress(edges[:, TARGET] != END, axis=0)
-        return _pooled(edges, payouts, np.ones(n_ids, np.int64), np.arange(n_ids))
+        edges, starts = _sort_by_source(edges.compress(edges[:, TARGET] != END, axis=0), n_ids)
+        n_actions = payouts.shape[1]
+        departures = np.bincount(edges[:, 0] * n_actions + edges[:, 1], edges[:, 3], n_ids * n_actions)
+        arrivals = np.bincount(edges[:, 2], edges[:, 3], n_ids).astype(np.int64)
+        sizes = np.ones(n_ids, np.int64)
+        return cls(edges, starts, payouts, sizes, departures.astype(np.int64).reshape(n_ids, -1), arrivals)
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def pooled(self, labels: Ints) -> "Graph":
         """The graph with one node for each label 0, 1, 2, ..."""
-        return _pooled(self.edges, self.payouts, self.sizes, labels)
+        n_groups, n_actions = int(labels.max()) + 1, self.payouts.shape[1]
+        edges = np.empty((min(len(self.edges), n_groups**2 * n_actions), 4), np.int64)
+        starts, places = np.zeros(n_groups + 1, np.int64), np.full((n_groups, n_actions), -1)
+        mine = self.payouts, self.sizes, self.departures, self.arrivals
+        totals = [np.zeros((n_groups, *each.shape[1:]), np.int64) for each in mine]
+        order = labels.argsort(kind="stable")
+        _pool(
+            self.edges, self.starts, self.payouts, self.sizes, labels, order, places, edges, starts, *totals
+        )
+        return Graph(edges[: starts[-1]], starts, *totals)
 
     @cached_property
     def incoming(self) -> tuple[Ints, Ints]:
         """`edges` and `starts` with every edge reversed."""
-        labels = np.arange(len(self))
-        return _sort_by_source(self.edges[:, [2, 1, 0, 3]].copy(), labels, len(self))
+        return _sort_by_source(self.edges.take([2, 1, 0, 3], axis=1), len(self))
 
 
-def _pooled(edges: Ints, payouts: Ints, sizes: Ints, labels: Ints) -> Graph:
-    n_groups = int(labels.max()) + 1
-    edges, starts = _sort_by_source(edges, labels, n_groups)
-    totals = [
-        np.zeros((n_groups, *shape), np.int64) for shape in (payouts.shape[1:], (), payouts.shape[1:2], ())
-    ]
-    places = np.full((n_groups, payouts.shape[1]), -1)
-    n_edges = _merge_repeats(edges, starts, places, payouts, sizes, labels, *totals)
-    return Graph(edges[:n_edges], starts, *totals)
-
-
-def _sort_by_source(edges: Ints, labels: Ints, n_groups: int) -> tuple[Ints, Ints]:
-    ordered, starts = np.empty_like(edges), np.zeros(n_groups + 2, np.int64)
-    _counting_sort(edges, labels, ordered, starts)
+def _sort_by_source(edges: Ints, n_nodes: int) -> tuple[Ints, Ints]:
+    ordered, starts = np.empty_like(edges), np.zeros(n_nodes + 2, np.int64)
+    _counting_sort(edges, ordered, starts)
     return ordered, starts[:-1]
 
 
 @lean_kernel
-def _counting_sort(edges: Ints, labels: Ints, ordered: Ints, starts: Ints) -> None:
+def _counting_sort(edges: Ints, ordered: Ints, starts: Ints) -> None:
     for edge in range(len(edges)):
-        starts[labels[edges[edge, 0]] + 2] += 1
-    for group in range(2, len(starts)):
-        starts[group] += starts[group - 1]
+        starts[edges[edge, 0] + 2] += 1
+    for node in range(2, len(starts)):
+        starts[node] += starts[node - 1]
     for edge in range(len(edges)):
-        source = labels[edges[edge, 0]]
-        place = starts[source + 1]
-        starts[source + 1] += 1
-        ordered[place, 0], ordered[place, 1] = source, edges[edge, 1]
-        ordered[place, 2], ordered[place, 3] = labels[edges[edge, 2]], edges[edge, 3]
+        place = starts[edges[edge, 0] + 1]
+        starts[edges[edge, 0] + 1] += 1
+        for column in range(4):
+            ordered[place, column] = edges[edge, column]
 
 
 @lean_kernel
-def _merge_repeats(
-    edges: Ints,
-    starts: Ints,
-    places: Ints,
+def _pool(
+    node_edges: Ints,
+    node_starts: Ints,
     node_payouts: Ints,
     node_sizes: Ints,
     labels: Ints,
+    order: Ints,
+    places: Ints,
+    edges: Ints,
+    starts: Ints,
     payouts: Ints,
     sizes: Ints,
     departures: Ints,
     arrivals: Ints,
-) -> int:
-    """Sum equal edges in place and fill the last four arrays. Returns how many edges are left."""
+) -> None:
+    """Fill the last six arrays, taking the nodes in the `order` of their labels."""
     kept = 0
-    for group in range(len(sizes)):
-        first, starts[group] = starts[group], kept
-        for edge in range(first, starts[group + 1]):
-            action, target, count = edges[edge, 1], edges[edge, 2], edges[edge, 3]
+    for node in order:
+        group = labels[node]
+        for edge in range(node_starts[node], node_starts[node + 1]):
+            action, target, count = node_edges[edge, 1], labels[node_edges[edge, 2]], node_edges[edge, 3]
             departures[group, action] += count
             arrivals[target] += count
             if places[target, action] >= starts[group]:
@@ -110,10 +113,8 @@ def _merge_repeats(
                 places[target, action] = kept
                 edges[kept, 0], edges[kept, 1], edges[kept, 2], edges[kept, 3] = group, action, target, count
                 kept += 1
-    starts[-1] = kept
-    for node in range(len(labels)):
-        sizes[labels[node]] += node_sizes[node]
+        starts[group + 1] = kept
+        sizes[group] += node_sizes[node]
         for action in range(payouts.shape[1]):
             for kind in range(payouts.shape[2]):
-                payouts[labels[node], action, kind] += node_payouts[node, action, kind]
-    return kept
+                payouts[group, action, kind] += node_payouts[node, action, kind]

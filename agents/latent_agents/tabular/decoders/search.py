@@ -41,9 +41,14 @@ class EvidenceSearch:
                 rival = _coarsened(ids, rival, rng)
             return max(holder, rival, key=attrgetter("evidence"))
 
-        best = _refined(ids, Partition.of(ids, states), rng)
-        if not np.array_equal(best.labels, states):
-            best = _coarsened(ids, best, rng)
+        current, whole = Partition.of(ids, states), Partition.of(ids, np.zeros_like(states))
+        if (
+            2 * len(current) > len(ids) and whole.evidence > current.evidence
+        ):  # Too few data to merge up from.
+            current = whole
+        best = _refined(ids, current, rng)
+        if best is not current:
+            best = max(_coarsened(ids, best, rng), whole, key=attrgetter("evidence"))
         if self.spectral_start:
             best = challenged(best, spectral_labels(ids, len(best), rng))
         if self.singleton_start:

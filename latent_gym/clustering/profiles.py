@@ -77,7 +77,7 @@ class Clusters:
 
     def label_table(self) -> pd.DataFrame:
         """A row a trajectory."""
-        ids = pd.Series(self.data.ids, dtype=object)
+        ids = np.fromiter(self.data.ids, object, len(self.data))
         return pd.DataFrame({"id": ids, "cluster": self.labels, "probability": self.certainty.round(6)})
 
     def transition_table(self) -> pd.DataFrame:

@@ -19,7 +19,7 @@ def offsets_of(sizes: NDArray[np.integer]) -> NDArray[np.int64]:
 def ranges(starts: NDArray[np.integer], sizes: NDArray[np.integer]) -> NDArray[np.int64]:
     """`arange(start, start + size)` for each pair, joined."""
     offsets = offsets_of(sizes)
-    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+    return np.asarray(np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1]))
 
 
 def flatten(sequences: Iterable[Any], what: str) -> tuple[NDArray[Any] | list[Any], NDArray[np.int64]]:
@@ -105,4 +105,4 @@ def _encode_integers(flat: NDArray[np.integer]) -> tuple[NDArray[np.int32], list
         return codes.astype(np.int32), labels.tolist()
     seen = np.zeros(int(flat.max()) + 1, bool)
     seen[flat] = True
-    return (np.cumsum(seen, dtype=np.int32) - 1)[flat], np.flatnonzero(seen).tolist()
+    return (np.cumsum(seen, dtype=np.int32) - 1)[flat], list(np.flatnonzero(seen).tolist())

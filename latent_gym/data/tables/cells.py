@@ -72,7 +72,7 @@ class Cells:
         """)
         listing = "SELECT label, code FROM labels WHERE code >= 0 ORDER BY code, label"
         labels = self.database.execute(listing).fetchnumpy()
-        distinct = labels["label"][np.diff(labels["code"], prepend=-1) > 0].tolist()
+        distinct: list[Any] = labels["label"][np.diff(labels["code"], prepend=-1) > 0].tolist()
         # pandas turns whole numbers into floats when a column has gaps.
         if all(isinstance(label, float) and label.is_integer() for label in distinct):
             distinct = [int(label) for label in distinct]

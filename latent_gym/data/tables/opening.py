@@ -19,6 +19,7 @@ from latent_gym.data.tables.table import TOO_WIDE, Table, literal
 
 TableSource = StrPath | pd.DataFrame
 MAX_COLUMNS = 10_000
+_MOST_THREADS = 4  # Each one holds its own buffers and hash tables.
 _JSON_START = re.compile(rb"\s*(\{\s*\"|\[\s*\{|\[[^\n]*,[^\n]*\]\s*\n\s*\[)")
 _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?\Z", re.IGNORECASE)
 
@@ -67,6 +68,7 @@ def connect(folder: str) -> duckdb.DuckDBPyConnection:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
+            "threads": min(_MOST_THREADS, os.cpu_count() or 1),
             "temp_directory": str(Path(folder, "spill")),
         }
     )

@@ -7,6 +7,7 @@ import gzip
 import io
 import itertools
 import logging
+import re
 import zlib
 from pathlib import Path
 from typing import IO, Any, cast
@@ -16,19 +17,10 @@ from charset_normalizer.utils import identify_sig_or_bom
 
 MAX_BYTES = 16 * 10**9
 _BLOCK = 2**22
-# What Windows saves "ANSI" text in, the commonest first.
-_CODE_PAGES = [
-    "cp1252",
-    "cp1250",
-    "cp1251",
-    "cp1253",
-    "cp1254",
-    "cp1255",
-    "cp1256",
-    "cp932",
-    "gb18030",
-    "cp949",
-]
+# What Windows saves "ANSI" text in, outside Western Europe and the Americas.
+_OTHER_CODE_PAGES = ["cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949"]
+# How those look if read as Western text: long runs of accented letters, or rare signs within words.
+_NOT_WESTERN = re.compile(r"[^\0-\x7f]{4}|[\xc0-\xff]{3}|[ƒ\ufffd]|[³¹¾Ÿšžþýð][a-zà-ÿ]|[a-z][¿¹þý]")
 
 logger = logging.getLogger("latent_gym")
 
@@ -75,16 +67,17 @@ def _copy_text(path: Path, target: Path, encoding: str | None) -> None:
 
 
 def _code_page(path: Path) -> str:
+    """A few names say too little for a guess (élève would become élčve), so Western text gets no guess."""
     with _unpacked(path) as file:
-        sample = b"".join(itertools.islice((line for line in file if not line.isascii()), 1000))
-    matches = list(from_bytes(sample, cp_isolation=_CODE_PAGES, threshold=1.0))
-    if not matches:
-        raise ValueError(f"{path} is not text in a known encoding; give its encoding")
-    # A few names say little about their language, so of equally tidy readings the commonest wins.
-    tidiest = min(match.chaos for match in matches)
-    names = [name for match in matches if match.chaos == tidiest for name in match.could_be_from_charset]
-    encoding = min(names, key=_CODE_PAGES.index)
-    logger.info("%s is not UTF-8; reading it as %s", path, encoding)
+        lines = b"".join(itertools.islice((line for line in file if not line.isascii()), 1000))
+    words = [word for word in dict.fromkeys(re.split(rb"[\s,;]", lines)) if not word.isascii()]
+    sample, encoding = b" ".join(words), "cp1252"
+    if _NOT_WESTERN.search(sample.decode(encoding, "replace")):
+        matches = from_bytes((sample + b" ") * 8, cp_isolation=_OTHER_CODE_PAGES, threshold=1.0)
+        # The library takes these signs for letters.
+        encoding = next((each.encoding for each in matches if not re.search("[³¹¾]", str(each))), encoding)
+    example = b"".join(words[:1]).decode(encoding, "replace")[:40]
+    logger.info("%s is not UTF-8; reading it as %s, as in %r (--encoding overrides)", path, encoding, example)
     return encoding
 
 

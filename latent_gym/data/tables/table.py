@@ -15,6 +15,7 @@ from latent_gym.data.tables.layout import plain
 MAX_CELLS = 500_000_000
 TOO_WIDE = "If each line is just one sequence, give header=False and split= (--no-header, --split)"
 UNNAMED = "column"
+_MANY_ROWS = 10_000_000
 
 
 class Table:
@@ -119,6 +120,7 @@ class Table:
     def _items(self, lists: str, place: Callable[[int], str]) -> Cells:
         """Store the lists' items, since DuckDB is slow to plan each query over thousands of columns."""
         self._size()
+        self._database.execute("RESET memory_limit")  # It was set for one value a cell.
         stored = f"items{next(self._serials)}"
         storing = self._database.execute(f"CREATE TABLE {stored} AS SELECT unnest({lists}) AS item FROM rows")
         return self._cells(stored, "item", storing.fetchall()[0][0], place)
@@ -140,6 +142,10 @@ class Table:
                 f"{self.name} has {self._most_rows:,} rows of {len(self._kept):,} columns in use, and the "
                 f"limit is {MAX_CELLS:,} cells. {TOO_WIDE if len(self._kept) > 20 else 'Use a sample of it'}"
             )
+        if self._most_rows > _MANY_ROWS:
+            # Long texts would fill the memory. Past this limit, which leaves room to work, DuckDB spills.
+            room = self._most_rows * max(50, 12 * len(self._kept)) + 10**6 * len(self.columns)
+            self._database.execute(f"SET memory_limit = '{max(10**9, room)} bytes'")
         every = ", ".join(f"{sql}::VARCHAR" for sql in self._sql.values())
         wanted = f"trim(concat({every})) != ''"
         # Joining files end to end repeats the header. Numbers as names could also be a row of data.

@@ -93,7 +93,16 @@ def test_the_database_reaches_nothing_outside_its_folder(tmp_path, file):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "word"), [("cp1252", "Größe"), ("cp1251", "корзина покупателя"), ("cp932", "ホームページ")]
+    ("encoding", "word"),
+    [
+        ("cp1252", "Größe"),
+        ("cp1252", "élève été"),
+        ("cp1252", "£5"),
+        ("cp1250", "płatność"),
+        ("cp932", "カート"),
+        ("cp1251", "корзина покупателя"),
+        ("cp932", "ホームページ"),
+    ],
 )
 def test_an_encoding_that_shows_only_late_in_the_file(file, encoding, word):
     with open_table(file(("id,page\n" + "1,home\n" * 5000 + f"2,{word}\n").encode(encoding))) as table:

@@ -14,7 +14,9 @@ from latent_agents.tabular.decoders.spectral import spectral_labels
 from latent_agents.tabular.experience import Experience
 
 _ROUNDS, _SWEEPS = 25, 4
+_SAFE_LEAD = 8.0  # An id whose state leads by so much log evidence is not looked at twice.
 _FEW_MOVES = 0.005
+_AMPLE_STEPS_AN_ID = 20
 _FEW_IDS_A_STATE = 8
 
 
@@ -49,7 +51,8 @@ class EvidenceSearch:
         best = _refined(ids, current, rng)
         if best is not current:
             best = max(_coarsened(ids, best, rng), whole, key=attrgetter("evidence"))
-        if self.spectral_start:
+        proven = best is current and len(best) > 1 and ids.arrivals.mean() >= _AMPLE_STEPS_AN_ID
+        if self.spectral_start and not proven:
             best = challenged(best, spectral_labels(ids, len(best), rng))
         if self.singleton_start:
             singletons = Partition(np.arange(len(ids)), ids)
@@ -62,9 +65,11 @@ class EvidenceSearch:
 
 def _refined(ids: Graph, partition: Partition, rng: np.random.Generator) -> Partition:
     """Move ids and merge states while the evidence rises."""
+    unsure = np.arange(len(ids))
     for _ in range(_ROUNDS):
         for _ in range(_SWEEPS):
-            labels, gains = move_nodes(ids, partition.labels, partition, rng.permutation(len(ids)))
+            labels, gains = move_nodes(ids, partition.labels, partition, rng.permutation(unsure))
+            unsure = unsure[gains[unsure] > -_SAFE_LEAD]
             if n_moved := np.count_nonzero(gains > LEAST_GAIN):
                 partition = Partition.of(ids, labels)
             if n_moved <= _FEW_MOVES * len(ids):

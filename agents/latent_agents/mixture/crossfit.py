@@ -40,9 +40,13 @@ class Shrinkage(NamedTuple):
 
 @dataclass(frozen=True)
 class Clustering:
-    """(N, K) shares, their copies that each leave out a fold, and the folds' held-out log-likelihoods."""
+    """(N, K) shares, their copies that each leave out a fold, and the folds' held-out log-likelihoods.
+
+    `settled_under` is the shrinkage before tuning, under which the shares are at rest.
+    """
 
     shares: Floats
+    settled_under: Shrinkage
     shrinkage: Shrinkage
     folds: list[Clusters]
     scores: Floats
@@ -55,7 +59,7 @@ class Clustering:
         folds = [Clusters(counts, shares, fold_of == fold) for fold in np.unique(fold_of)[:affordable]]
         for fold in folds:
             fold.settle(shrinkage.for_sweeps, _SWEEPS_TO_FORGET, _TOLERANCE)
-        return cls(shares, shrinkage, folds, _scores(folds, shrinkage.taus))
+        return cls(shares, shrinkage, shrinkage, folds, _scores(folds, shrinkage.taus))
 
     @property
     def size(self) -> int:

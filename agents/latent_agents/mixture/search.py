@@ -140,7 +140,7 @@ class Search:
 
     def _rival(self, best: Clustering, shares: Floats) -> Clustering | None:
         """What the shares lead to, or None if that is `best` again."""
-        shares = self._settled(shares, best.shrinkage, _MOST_SWEEPS)
+        shares = self._settled(shares, best.settled_under, _MOST_SWEEPS)
         return None if best.resembles(shares) else self.judged(shares, best.shrinkage)
 
     def _split(self, best: Clustering) -> Floats:

@@ -20,6 +20,7 @@ from latent_agents.mixture.sweep_kernel import LANES, LONGEST_PRODUCT, sweep
 
 _SLOW_RATIO = 0.6
 _OVERSHOOT = 1.7
+_MOST_PARTIAL_SWEEPS = 8
 
 
 class Clusters:
@@ -47,11 +48,17 @@ class Clusters:
             return True
         moved, stride = np.inf, 1.0
         for _ in range(most_sweeps):
-            before, moved = moved, self._sweep(members, taus, stride).sum()
+            moves = self._sweep(members, taus, stride)
+            before, moved = moved, moves.sum()
             if moved <= tolerance * len(members):
                 return True
             if moved > _SLOW_RATIO * before:  # The shares creep, so step beyond each update.
                 stride = _OVERSHOOT
+            restless = members[moves > tolerance]
+            for _ in range(min(_MOST_PARTIAL_SWEEPS, len(members) // (2 * len(restless)))):
+                self._sweep(
+                    restless, taus, _OVERSHOOT
+                )  # Where most are certain, the rest are cheap to sweep.
         return False
 
     def held_out_scores(self, taus: Floats) -> Floats:

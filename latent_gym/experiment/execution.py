@@ -85,7 +85,7 @@ def _run_on(pool: Pool, parcels: Mapping[str, bytes], report: Report) -> None:
         listening = thread.submit(_listen, pool, report)
         try:
             with suppress(BrokenProcessPool):
-                Parallel(batch_size=1, pre_dispatch="all")(
+                Parallel(batch_size=1, pre_dispatch=pool.pre_dispatch)(
                     delayed(start)(cloudpickle.dumps(task)) for task in tasks
                 )
         except ImportError as error:

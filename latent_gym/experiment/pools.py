@@ -26,11 +26,13 @@ class Pool:
 
     Attributes:
         send: sends bytes from any process to `receive`, and can be pickled.
+        pre_dispatch: how many runs joblib submits ahead.
         check: called in a worker before each run, which fails if this raises.
     """
 
     send: Callable[[bytes], None]
     receive: Callable[[], bytes]
+    pre_dispatch: str
     check: Callable[[], None] = lambda: None
 
 
@@ -42,7 +44,8 @@ def local_pool(jobs: int, modules: Iterable[str]) -> Iterator[Pool]:
     origin = (Path.cwd(), list(sys.path), {name: current_digest(name) for name in modules})
     config = parallel_config("loky", n_jobs=jobs, inner_max_num_threads=1, initializer=id, initargs=(origin,))
     with config, Listener(backlog=jobs + 1, authkey=key) as listener:
-        yield Pool(partial(_send_locally, listener.address, key), partial(_receive_locally, listener))
+        send, receive = partial(_send_locally, listener.address, key), partial(_receive_locally, listener)
+        yield Pool(send, receive, "n_jobs")  # With a backlog, loky's manager thread crashes on Ctrl-C.
 
 
 @contextmanager
@@ -75,7 +78,7 @@ def cluster_pool(address: str, modules: Iterable[str]) -> Iterator[Pool]:
                 line.put(message)
 
         digests = {name: current_digest(name) for name in modules if is_library(name)}
-        yield Pool(send, queue.get, partial(require_same_source, digests))
+        yield Pool(send, queue.get, "all", partial(require_same_source, digests))
 
 
 def _dask_backend(client: Any) -> Any:

@@ -19,6 +19,15 @@ def stored(folder="out"):
     return {path.name: path.read_bytes() for path in Path(folder, "runs").glob("[!.]*.npz")}
 
 
+def stoppable(options):
+    return subprocess.Popen(
+        [sys.executable, "-m", "latent_gym", "compare", "toys:Coins", *options.split()],
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # Background jobs ignore it.
+    )
+
+
 def test_only_new_runs_are_done_and_the_results_equal_a_fresh_study(toys):
     compare(toys.Coins, [toys.Dice], steps=100, seeds=2, out="out")
     first = stored()
@@ -88,14 +97,8 @@ def test_a_foreign_manifest_is_refused(tmp_path, text, message):
 def test_stopping_loses_only_the_runs_in_flight(toys, wait_until, stop, jobs):
     # With two jobs the held run comes first, so the other one finishes out of order.
     agents = "toys:Waiting,toys:Dice" if jobs == "2" else "toys:Dice,toys:Waiting"
-    options = ["--agents", agents, "--steps", "50", "--seeds", "1", "--jobs", jobs, "--out", "out"]
     Path("hold").touch()
-    with subprocess.Popen(
-        [sys.executable, "-m", "latent_gym", "compare", "toys:Coins", *options],
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # Background jobs ignore it.
-    ) as process:
+    with stoppable(f"--agents {agents} --steps 50 --seeds 1 --jobs {jobs} --out out") as process:
         try:
             wait_until(lambda: stored() and any(Path().glob("waiting-*")))
         finally:
@@ -125,3 +128,16 @@ def test_a_package_that_is_edited_and_reloaded_runs_again(toys, jobs, caplog):
     with caplog.at_level("INFO", "latent_gym"):
         assert compare(**study, jobs=jobs).summary.regret[0] == 0
     assert f"Code or data behind the runs has changed. The earlier study is kept as {earlier}" in caplog.text
+
+
+@pytest.mark.skipif(os.name != "posix", reason="signals a process group")
+def test_ctrl_c_with_many_runs_queued_prints_no_traceback(toys, wait_until):
+    Path("hold").touch()
+    with stoppable("--agents toys:Waiting --seeds 300 --jobs 2") as process:
+        try:
+            wait_until(lambda: len(list(Path().glob("waiting-*"))) == 2)
+        finally:
+            os.killpg(process.pid, signal.SIGINT)
+        errors = process.communicate()[1].decode()
+    assert process.returncode == 130
+    assert "Traceback" not in errors

@@ -54,6 +54,12 @@ def test_every_form_gives_the_same_episodes(read, form):
     assert (data.state_labels, data.action_labels) == (["NA", "a", "b"], ["down", "up"])
 
 
+@pytest.mark.parametrize("form", ["shuffled", "next states", "wide"])
+def test_the_memory_limit_of_large_tables_changes_nothing(read, monkeypatch, form):
+    monkeypatch.setattr("latent_gym.data.tables.table._MANY_ROWS", 0)
+    assert whole(read(FORMS[form])) == EPISODES
+
+
 def test_frames_keep_their_types():
     assert whole(read_trajectories(pd.DataFrame(LISTS))) == EPISODES
     frame = pd.DataFrame(

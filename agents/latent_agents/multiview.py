@@ -10,14 +10,21 @@ from scipy.sparse.linalg import svds
 Floats = NDArray[np.float64]
 
 MAX_COMPONENTS = 64
+MAX_SYMBOLS = 1_000_000
 _DENSE_UP_TO = 256
 _RESTARTS = 4
 
 
+class DegenerateViewsError(ValueError):
+    """The views span fewer directions than there are components."""
+
+
 class ThreeViewMixture(NamedTuple):
-    """Attributes:
-    weights: each component's share, greatest first; they sum to 1.
-    means: for each view, its mean given the component, shape (features, components).
+    """Estimates by the method of moments, which sampling noise can make slightly negative.
+
+    Attributes:
+        weights: each component's share, greatest first; they sum to 1.
+        means: for each view, its mean given the component, shape (features, components).
     """
 
     weights: Floats
@@ -72,6 +79,7 @@ def decompose_three_views(
             f"n_components must be from 1 to {MAX_COMPONENTS}, and no more than a view's features"
         )
     left, strengths, right = _leading_svd(k13, rank, rng)
+    _require_full_rank(strengths)
     # u1 = onto1 @ first and u3 = onto3 @ third, where `first` and `third` have `rank` coordinates.
     first, third = views[0] @ left / strengths, views[2] @ right / strengths
     onto1, onto3 = k23 @ right, k21 @ left
@@ -79,8 +87,7 @@ def decompose_three_views(
     second_moment = (basis.T @ onto1 / strengths) @ (onto3.T @ basis)
     squares, axes = np.linalg.eigh((second_moment + second_moment.T) / 2)
     squares, axes = squares[-rank:], basis @ axes[:, -rank:]
-    if min(strengths[-1] / strengths[0], squares[0] / squares[-1]) < 1e-10:
-        raise ValueError(f"the views span fewer than {rank} components")
+    _require_full_rank(squares)
     whiten = axes / np.sqrt(squares)
     whitened = first @ (onto1.T @ whiten), third @ (onto3.T @ whiten), views[1] @ whiten
     tensor = np.stack([moment(whitened[1] * column[:, None], whitened[2]) for column in whitened[0].T])
@@ -94,15 +101,24 @@ def decompose_three_views(
 def _as_rows(view: Any) -> Any:
     values = view.astype(np.float64).tocsr() if sparse.issparse(view) else np.asarray(view)
     if values.ndim == 1 and values.size and values.dtype.kind in "iu" and values.min() >= 0:
+        if values.max() >= MAX_SYMBOLS:
+            raise ValueError(
+                f"symbols must be below {MAX_SYMBOLS:,}, got {values.max():,}; number them from 0"
+            )
         return sparse.csr_array((np.ones(len(values)), values, np.arange(len(values) + 1)))
     if values.ndim != 2 or values.dtype.kind not in "biuf" or not np.isfinite(values.sum()):
         raise ValueError("a view must be integer symbols from 0, or a matrix of finite numbers")
     return values
 
 
+def _require_full_rank(values: Floats) -> None:
+    if not values.min() > 1e-10 * values.max():
+        raise DegenerateViewsError(f"the views span fewer than {len(values)} components")
+
+
 def _leading_svd(matrix: Any, rank: int, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
     """Left vectors, values and right vectors, greatest first."""
-    if min(matrix.shape) > _DENSE_UP_TO:
+    if min(matrix.shape) > _DENSE_UP_TO and abs(matrix).max() > 0:
         left, values, right = svds(matrix, rank, rng=rng)
     else:
         left, values, right = np.linalg.svd(sparse.coo_array(matrix).toarray(), full_matrices=False)

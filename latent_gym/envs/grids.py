@@ -28,7 +28,7 @@ def neighbours(cells: Indices) -> Indices:
     """[S, 4]: the state reached by going up, right, down or left. Walls and edges block."""
     padded = np.pad(cells, 1, constant_values=WALL)
     ahead = np.stack([padded[:-2, 1:-1], padded[1:-1, 2:], padded[2:, 1:-1], padded[1:-1, :-2]], -1)
-    return np.where(ahead == WALL, cells[..., None], ahead)[cells != WALL]
+    return np.asarray(np.where(ahead == WALL, cells[..., None], ahead)[cells != WALL])
 
 
 def slippery_moves(slip: float) -> Floats:

@@ -16,7 +16,7 @@ _CHUNK = 16_384
 
 def bayes_labels(model: MixtureMDP, trajectories: Any) -> Indices:
     """The likeliest component [N] of each trajectory."""
-    return log_joint(model, trajectories).argmax(1)
+    return np.asarray(log_joint(model, trajectories).argmax(1))
 
 
 def log_joint(model: MixtureMDP, trajectories: Any) -> Floats:
@@ -63,7 +63,7 @@ class _StepTable:
             np.zeros(1) if data.rewards is None else data.rewards,
         )
         entries = np.ones(len(keys)), _positions(self._known, keys), data.offsets - np.arange(len(data) + 1)
-        return sparse.csr_array(entries, (len(data), len(self._log_table))) @ self._log_table
+        return np.asarray(sparse.csr_array(entries, (len(data), len(self._log_table))) @ self._log_table)
 
     def _keys(
         self, states: Indices, actions: Indices | int, next_states: Indices, rewards: Floats

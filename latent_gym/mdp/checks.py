@@ -52,7 +52,7 @@ def distributions(name: str, values: ArrayLike, *shapes: tuple[int, ...]) -> Flo
     _refuse_any(name, array < 0, array, "is {}, but a probability cannot be negative")
     totals = np.asarray(array.sum(-1))
     _refuse_any(name, np.abs(totals - 1) > _SUM_TOLERANCE, totals, "sums to {:.8g}, but must sum to 1")
-    return array / totals[..., None]
+    return np.asarray(array / totals[..., None])
 
 
 def _refuse_any(name: str, faulty: NDArray[np.bool_], values: Floats, complaint: str) -> None:

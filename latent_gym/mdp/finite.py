@@ -98,7 +98,7 @@ class FiniteMDP:
 
     def expected_next(self, values: Floats) -> Floats:
         """The mean [S, A] of `values` [S] at the next state."""
-        return (self.matrix @ values).reshape(self.rewards.shape)
+        return np.asarray(self.matrix @ values).reshape(self.rewards.shape)
 
     def under_policy(self, policy: ArrayLike) -> tuple[sparse.csr_array, Floats]:
         """The chain [S, S] and mean rewards [S] of a policy, given as actions [S] or probabilities [S, A]."""
@@ -110,7 +110,7 @@ class FiniteMDP:
         chances = distributions("policy", chances).ravel()
         rows = np.flatnonzero(chances)
         choice = sparse.csr_array((chances[rows], (rows // self.n_actions, rows)), self.matrix.shape[::-1])
-        return choice @ self.matrix, choice @ self.rewards.ravel()
+        return choice @ self.matrix, np.asarray(choice @ self.rewards.ravel())
 
 
 def _read(transitions: ArrayLike, rewards: ArrayLike | None) -> Outcomes:

@@ -32,7 +32,7 @@ class RowSampler:
         points *= self._below_one
         points += rows
         if len(rows) < _SMALL_BATCH:
-            return self._edges.searchsorted(points, "right")
+            return np.asarray(self._edges.searchsorted(points, "right"))
         entries: Indices = self._guide.take((points * self._cells_per_row).astype(np.intp))
         unsure = (entries < 0).nonzero()[0]
         entries[unsure] = self._edges.searchsorted(points[unsure], "right")

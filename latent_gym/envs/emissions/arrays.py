@@ -102,7 +102,9 @@ class VectorEmission(_PatternEmission):
                     fresh[:] = self._memory * self._carried + (1 - self._memory**2) ** 0.5 * fresh
                 self._carried = fresh
         noise = (sources.reshape(steps * copies, -1) @ self._mixing).reshape(sources.shape)
-        return noise + self._slow_patterns[self._slow_values(steps, copies)] if self._n_slow else noise
+        if self._n_slow:
+            noise += self._slow_patterns[self._slow_values(steps, copies)]
+        return np.asarray(noise)
 
     def _slow_values(self, steps: int, copies: int) -> NDArray[Any]:
         values = self._rng.integers(self._n_slow, size=(steps, copies))

@@ -37,7 +37,7 @@ def grid(rng: Generator, size: Size = 5, slip: float = 0.2, walls: Sequence[Sequ
 def river_swim(rng: Generator, n_states: int = 6) -> Built:
     """Action 0 drifts left to a tiny reward; action 1 swims right, against the current, to a large one."""
     states = np.arange(whole_number("n_states", n_states, 2, MAX_CHAIN_LENGTH))
-    successors = np.clip(states[:, None, None] + [[-1, 0, 1]] * 2, 0, n_states - 1)
+    successors = np.clip(states[:, None, None] + np.array([[-1, 0, 1]] * 2), 0, n_states - 1)
     probabilities = np.tile([[1, 0, 0], [0.05, 0.6, 0.35]], (n_states, 1, 1))
     probabilities[0, 1], probabilities[-1, 1] = [0, 0.4, 0.6], [0.4, 0.6, 0]
     rewards = np.zeros(successors.shape)

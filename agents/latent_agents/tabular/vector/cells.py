@@ -1,5 +1,7 @@
 """Cells for observations that vary continuously, such as positions and speeds, and so form no clusters."""
 
+import math
+
 import numpy as np
 
 from latent_agents.tabular.counts import Ints
@@ -7,7 +9,6 @@ from latent_agents.tabular.vector.clusters import MAX_CODES, Clusters
 from latent_agents.tabular.vector.view import Matrix, explained_shares
 
 MOST_CONTINUOUS_DIMENSIONS = 16
-P = dict(c=1.0, p=0.5, std=1, it=5)
 
 
 def is_continuum(points: Matrix, pairs: Ints, after: Matrix) -> bool:
@@ -25,10 +26,10 @@ def is_continuum(points: Matrix, pairs: Ints, after: Matrix) -> bool:
 
 
 def cell_centres(points: Matrix, steps: int, rng: np.random.Generator) -> Matrix:
-    """k-means centres, more of them the more steps there have been."""
+    """k-means centres: half the square root of `steps`, which weighs coarse cells against thin counts."""
     from sklearn.cluster import KMeans  # Slow to import, and few observations need it.
 
     distinct = np.unique(points, axis=0)
-    count = min(int(P["c"] * steps ** P["p"]), MAX_CODES, len(distinct))
-    search = KMeans(count, init=rng.permutation(distinct)[:count], max_iter=P["it"])
+    count = min(math.isqrt(steps) // 2, MAX_CODES, len(distinct))
+    search = KMeans(count, init=rng.permutation(distinct)[:count], max_iter=5)
     return np.asarray(search.fit(distinct).cluster_centers_, np.float32)

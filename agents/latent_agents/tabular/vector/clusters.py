@@ -78,6 +78,11 @@ def find_clusters(start: Clusters, rng: np.random.Generator, afresh: bool) -> Cl
     return max((_improved(start, rng) for start in starts), key=lambda found: found.score)
 
 
+def settled(clusters: Clusters) -> Clusters:
+    """Move points and merge clusters while that pays."""
+    return _merged(_swept(clusters, 10))
+
+
 def predictive_terms(sizes: Matrix, dimensions: int) -> tuple[Matrix, Matrix]:
     """(shrink, offset): a point at squared distance q from a mean of `sizes` points costs shrink q + offset.
 
@@ -94,7 +99,7 @@ def squared_distances(means: Matrix) -> Matrix:
 
 def _improved(clusters: Clusters, rng: np.random.Generator) -> Clusters:
     """Split every cluster and merge back what does not pay, for as long as that helps."""
-    best = _merged(_swept(clusters, 10))
+    best = settled(clusters)
     for _ in range(8):
         candidate = _swept(_merged(_swept(_split(best, rng), 4)), 3)
         gain = candidate.score - best.score

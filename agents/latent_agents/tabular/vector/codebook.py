@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latent_agents.compiled import vectorised_kernel
-from latent_agents.tabular.counts import Floats, Ints
+from latent_agents.tabular.counts import Ints
 from latent_agents.tabular.vector.clusters import MAX_CODES, Clusters, predictive_terms, squared_distances
-from latent_agents.tabular.vector.view import Matrix, View, fading_slow_noise
+from latent_agents.tabular.vector.view import Matrix, View
 
 _CHANCE_DEVIATIONS = 8
 _SHARE_OF_SPACING = 0.4
@@ -28,20 +28,18 @@ class Codebook:
 
     view: View
     means: Matrix
-    shrinks: Floats
-    offsets: Floats
+    shrinks: Matrix
+    offsets: Matrix
     novelty: float = 0.0
     room: int = 0
 
     @classmethod
-    def of_clusters(cls, view: View, clusters: Clusters, going: NDArray[np.bool_], after: Matrix) -> Self:
-        """The codebook of `clusters` seen through `view`. `after` follows the points that are `going`."""
-        metric, count = clusters.metric.astype(np.float32), len(clusters.sizes)
+    def of_clusters(cls, view: View, clusters: Clusters) -> Self:
+        """The codebook of `clusters`, whose points were seen through `view`."""
+        metric, count = clusters.metric, len(clusters.sizes)
         means = (clusters.means @ metric).astype(np.float32)
         terms = predictive_terms(clusters.sizes.astype(np.float64), len(metric))
-        noise, after = clusters.points @ metric - means[clusters.labels], after @ metric
-        fading = fading_slow_noise(noise[going], after - means[_nearest_codes(after, means, *terms)])
-        means, farthest = means @ fading, np.square(noise @ fading).sum(1).max()
+        farthest = np.square(clusters.points @ metric - means[clusters.labels]).sum(1).max()
         # A false alarm makes a state that cannot be reached again, which an optimist would chase for long.
         size = len(metric)
         novelty = max(
@@ -50,7 +48,7 @@ class Codebook:
             _BEYOND_THE_FARTHEST * farthest,
         )
         room = min(max(_LEAST_ROOM, count), MAX_CODES - count)
-        return cls(view.then(metric @ fading), means, *terms, float(novelty), room)
+        return cls(view.then(metric), means, *terms, float(novelty), room)
 
     @classmethod
     def of_centres(cls, view: View, centres: Matrix) -> Self:
@@ -82,7 +80,8 @@ class Codebook:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The codebook that `get_state` described."""
-        return cls(**state | {"view": View(*state["view"])})
+        fields: dict[str, Any] = {**state, "view": View(*state["view"])}
+        return cls(**fields)
 
 
 def _usual_spacing(means: Matrix) -> float:
@@ -92,20 +91,20 @@ def _usual_spacing(means: Matrix) -> float:
     return float(np.median(np.partition(squared_distances(means), 1, axis=1)[:, 1]))
 
 
-def _nearest_codes(points: Matrix, means: Matrix, shrinks: Floats, offsets: Floats) -> Ints:
+def _nearest_codes(points: Matrix, means: Matrix, shrinks: Matrix, offsets: Matrix) -> Ints:
     codes = np.empty(len(points), np.int64)
     _fill_codes(points, means, shrinks, offsets, codes)
     return codes
 
 
 @vectorised_kernel
-def _fill_codes(points: Matrix, means: Matrix, shrinks: Floats, offsets: Floats, codes: Ints) -> None:
+def _fill_codes(points: Matrix, means: Matrix, shrinks: Matrix, offsets: Matrix, codes: Ints) -> None:
     for row in range(len(points)):
         codes[row] = _nearest(points[row], means, shrinks, offsets)[0]
 
 
 @vectorised_kernel
-def _nearest(point: Matrix, means: Matrix, shrinks: Floats, offsets: Floats) -> tuple[int, float]:
+def _nearest(point: Matrix, means: Matrix, shrinks: Matrix, offsets: Matrix) -> tuple[int, float]:
     """The cheapest code, and the least shrunk squared distance to any."""
     best, least_cost, least_distance = 0, np.inf, np.inf
     for code in range(len(means)):

@@ -43,6 +43,7 @@ class VectorEncoder(Encoder):
                 "gymnasium.wrappers.ResizeObservation shrinks images"
             )
         self._space, self._n_actions, self._steps_seen = space, n_actions, 0
+        self._largest = np.float64(np.finfo(np.float16).max if space.dtype == np.float16 else _LARGEST_VALUE)
         self._sample = TransitionSample(size, n_actions)
         self._codebook: Codebook | None = None
         self._exact = False
@@ -53,7 +54,7 @@ class VectorEncoder(Encoder):
         space = self._space
         if type(obs) is np.ndarray and obs.dtype == space.dtype and obs.shape == space.shape:
             key = obs.tobytes()
-            if key in self._known or obs.dtype.kind != "f" or np.vdot(obs, obs) < _LARGEST_VALUE**2:
+            if key in self._known or obs.dtype.kind != "f" or float(np.vdot(obs, obs)) < _LARGEST_VALUE**2:
                 return [key], True
         values = np.asarray(obs)
         if values.dtype.kind not in "biuf" or space.shape not in (values.shape, values.shape[1:]):
@@ -61,12 +62,13 @@ class VectorEncoder(Encoder):
                 f"an observation must be numbers of shape {space.shape}, or a batch of those; "
                 f"got {values.dtype} of shape {values.shape}"
             )
-        if values.dtype.kind == "f" and not (sound := np.abs(values) <= _LARGEST_VALUE).all():
+        if values.dtype.kind == "f" and not (sound := np.abs(values) <= self._largest).all():
             raise ValueError(
                 f"an observation holds {values[~sound][0]}; "
-                f"values must be finite, and within {_LARGEST_VALUE:g} of 0"
+                f"values must be finite, and within {self._largest:g} of 0"
             )
-        rows = values.astype(space.dtype, copy=False)
+        with np.errstate(invalid="ignore"):  # A value that does not fit is refused below.
+            rows = values.astype(space.dtype, copy=False)
         if rows.dtype.kind != "f" and not np.array_equal(rows, values):
             raise ValueError(f"an observation holds {values[rows != values][0]}, which is no {space.dtype}")
         single = values.shape == space.shape

@@ -1,15 +1,23 @@
 """From sampled transitions to a codebook."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from latent_agents.tabular.counts import ACTION, END, SOURCE, TARGET, Floats
-from latent_agents.tabular.vector.cells import MOST_CONTINUOUS_DIMENSIONS, cell_centres, is_continuum, P
-from latent_agents.tabular.vector.clusters import MAX_CODES, Clusters, find_clusters
+from latent_agents.tabular.vector.cells import MOST_CONTINUOUS_DIMENSIONS, cell_centres, is_continuum
+from latent_agents.tabular.vector.clusters import MAX_CODES, Clusters, find_clusters, settled
 from latent_agents.tabular.vector.codebook import Codebook
-from latent_agents.tabular.vector.view import standardising, useful_directions, whitening
+from latent_agents.tabular.vector.view import (
+    Matrix,
+    View,
+    standardising,
+    useful_directions,
+    whitening,
+    without_slow_noise,
+)
 
 _FRESH_START_STEPS = 5_000
 _LEAST_CODES_ALLOWED, _CODES_A_STATE = 128, 3
@@ -37,6 +45,22 @@ def fit_codebook(
     if len(useful) <= MOST_CONTINUOUS_DIMENSIONS:
         pairs = clusters.labels * (actions.max() + 1) + actions
         if is_continuum(points[going], pairs[going], following):
-            view = [view, standardising(before), view.then(useful)][P["std"]]
+            view = standardising(before)
             return Codebook.of_centres(view, cell_centres(view(before), steps_seen, rng))
-    return Codebook.of_clusters(view.then(useful), clusters, going, following)
+    clusters, kept = _without_missed_distractors(clusters, going, following)
+    return Codebook.of_clusters(view.then(useful @ kept), clusters)
+
+
+def _without_missed_distractors(
+    clusters: Clusters, going: NDArray[np.bool_], following: Matrix
+) -> tuple[Clusters, Matrix]:
+    """The clusters, in an orthonormal basis without slow noise, whose excursions can pass for clusters."""
+    metric, size = clusters.metric, len(clusters.metric)
+    next_labels = Codebook.of_clusters(View(np.zeros(size), np.eye(size)), clusters).codes(following)
+    noise = (clusters.points - clusters.means[clusters.labels])[going] @ metric
+    next_noise = (following - clusters.means[next_labels]) @ metric
+    kept = without_slow_noise(clusters.points @ metric, noise, next_noise)
+    if kept.shape[1] in (0, size):
+        return clusters, np.eye(size)
+    basis = np.linalg.qr(metric @ kept)[0].astype(np.float32)
+    return settled(replace(clusters, points=clusters.points @ basis)), basis

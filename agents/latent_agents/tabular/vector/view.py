@@ -8,12 +8,14 @@ from scipy.linalg import eigvalsh
 
 Matrix = NDArray[np.floating[Any]]
 
-_ALL_DIMENSIONS_UP_TO = 256
+_ALL_DIMENSIONS_UP_TO = 512
+_MOST_COMPONENTS = 128
 _SAMPLES_A_COMPONENT = 16
 _NULL_VARIANCE = 1e-9  # Relative to the greatest; float32 observations round at about 1e-14.
 _LEAST_SPREAD = 1e-30
 _RIDGE = 1e-6
 _SLOW = 0.4  # The lag-one autocorrelation above which a direction counts as slow.
+_MOSTLY_NOISE = 3  # In units of the noise variance.
 _HELPFUL = 0.2  # The share of unexplained variance that a direction must explain to count as a cause.
 
 
@@ -48,10 +50,10 @@ def whitening(observations: NDArray[Any], rng: np.random.Generator) -> View:
     """
     centre = _centre(observations)
     centred = (observations - centre).astype(np.float32, copy=False)
-    if centred.shape[1] <= _ALL_DIMENSIONS_UP_TO:
+    if centred.shape[1] <= min(_ALL_DIMENSIONS_UP_TO, len(centred) // 2):
         basis = standardising(observations).axes
     else:
-        count = int(np.clip(len(centred) // _SAMPLES_A_COMPONENT, 1, _ALL_DIMENSIONS_UP_TO // 2))
+        count = int(np.clip(len(centred) // _SAMPLES_A_COMPONENT, 1, _MOST_COMPONENTS))
         basis = rng.standard_normal((centred.shape[1], count), np.float32)
         scale = max(centred.max(), -centred.min(), _LEAST_SPREAD)
         for _ in range(3):
@@ -81,16 +83,19 @@ def useful_directions(now: Matrix, actions: NDArray[Any], after: Matrix) -> Matr
     return kept if kept.size else np.eye(size)
 
 
-def fading_slow_noise(noise: Matrix, next_noise: Matrix) -> Matrix:
-    """A map [d, d] that shrinks the directions in which unit noise [n, d] lingers from step to step.
+def without_slow_noise(points: Matrix, noise: Matrix, next_noise: Matrix) -> Matrix:
+    """A basis [d, d'] that leaves out the distractors which only clusters reveal.
 
-    They are distractors that the filter missed. Each gets the weight that its long-run variance calls for.
+    Along them the unit `noise` around the clusters' means lingers from step to step, and makes up most of
+    the variance of `points`.
     """
     count, size = noise.shape
     lagged = noise.T @ next_noise / max(count, 1)
     slowness, directions = np.linalg.eigh((lagged + lagged.T) / 2)
-    slowness = np.where(slowness > _slow_beyond_chance(count, size), slowness.clip(max=0.95), 0)
-    return np.asarray(directions * np.sqrt((1 - slowness) / (1 + slowness)), np.float32)
+    is_slow = slowness > _slow_beyond_chance(count, size)
+    along = points @ directions[:, is_slow]
+    variances, turn = np.linalg.eigh(along.T @ along / len(points))
+    return np.hstack([directions[:, ~is_slow], directions[:, is_slow] @ turn[:, variances > _MOSTLY_NOISE]])
 
 
 def explained_shares(causes: Matrix, effects: Matrix) -> Matrix:

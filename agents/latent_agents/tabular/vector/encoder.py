@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
+from numpy.typing import NDArray
 from scipy import sparse
 
 from latent_agents.tabular.counts import END, SOURCE, TARGET, Ints
@@ -56,23 +57,15 @@ class VectorEncoder(Encoder):
             key = obs.tobytes()
             if key in self._known or obs.dtype.kind != "f" or float(np.vdot(obs, obs)) < _LARGEST_VALUE**2:
                 return [key], True
-        values = np.asarray(obs)
-        if values.dtype.kind not in "biuf" or space.shape not in (values.shape, values.shape[1:]):
-            raise ValueError(
-                f"an observation must be numbers of shape {space.shape}, or a batch of those; "
-                f"got {values.dtype} of shape {values.shape}"
-            )
-        if values.dtype.kind == "f" and not (sound := np.abs(values) <= self._largest).all():
-            raise ValueError(
-                f"an observation holds {values[~sound][0]}; "
-                f"values must be finite, and within {self._largest:g} of 0"
-            )
-        with np.errstate(invalid="ignore"):  # A value that does not fit is refused below.
-            rows = values.astype(space.dtype, copy=False)
-        if rows.dtype.kind != "f" and not np.array_equal(rows, values):
-            raise ValueError(f"an observation holds {values[rows != values][0]}, which is no {space.dtype}")
-        single = values.shape == space.shape
-        return [row.tobytes() for row in ([rows] if single else rows)], single
+        rows, single = self._checked_rows(obs)
+        return [row.tobytes() for row in rows], single
+
+    def find_all(self, obs: Any) -> tuple[Ints, bool]:
+        """The ids of one observation or of a batch, and whether it was one."""
+        rows, single = self._checked_rows(obs)
+        if self._codebook is None:
+            return np.array([self.find(row.tobytes()) for row in rows], np.int64), single
+        return self._codebook.codes(rows), single
 
     def find(self, key: bytes) -> int:
         if self._exact:
@@ -104,6 +97,29 @@ class VectorEncoder(Encoder):
         self._codebook = codebook = self._fitted(states, rng)
         self._exact, self._known = False, {}
         return self._recounted(self._codes(codebook, keys), len(codebook), experience, states)
+
+    def _checked_rows(self, obs: Any) -> tuple[NDArray[Any], bool]:
+        """[n, D] in the space's dtype, and whether `obs` was one observation."""
+        space = self._space
+        values = np.asarray(obs)
+        if values.dtype.kind not in "biuf" or space.shape not in (values.shape, values.shape[1:]):
+            raise ValueError(
+                f"an observation must be numbers of shape {space.shape}, or a batch of those; "
+                f"got {values.dtype} of shape {values.shape}"
+            )
+        if (
+            values.dtype.kind == "f"
+            and not max(values.max(initial=0), -values.min(initial=0)) <= self._largest
+        ):
+            raise ValueError(
+                f"an observation holds {values[~(np.abs(values) <= self._largest)][0]}; "
+                f"values must be finite, and within {self._largest:g} of 0"
+            )
+        with np.errstate(invalid="ignore"):  # A value that does not fit is refused below.
+            rows = values.astype(space.dtype, copy=False)
+        if rows is not values and rows.dtype.kind != "f" and not np.array_equal(rows, values):
+            raise ValueError(f"an observation holds {values[rows != values][0]}, which is no {space.dtype}")
+        return rows.reshape(-1, math.prod(space.shape)), values.shape == space.shape
 
     def _meet(self, key: bytes) -> tuple[int, bytes]:
         """The key's id, and the one copy of its bytes that the sample will hold."""

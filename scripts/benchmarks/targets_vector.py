@@ -40,24 +40,24 @@ def run_of(env_id: str, arguments: dict[str, Any], agent: Any, seed: int, steps:
     return Run(spec, agent, {}, steps, seed)
 
 
-def regret_and_states(run: Run) -> tuple[float, int]:
+def regret_states_and_ari(run: Run) -> tuple[float, int, float]:
     with prepared(run) as (env, agent):
         list(play(env, agent, [run.steps]))
-        observations, _ = env.get_wrapper_attr("emission").probe(np.arange(25))
-        return float(env.totals()["regret"][-1]), len(np.unique(agent.decode(observations)))
+        ari = env.get_wrapper_attr("diagnostics")(agent)["ari"]
+        return float(env.totals()["regret"][-1]), agent.n_states, ari
 
 
 def grids(options: argparse.Namespace) -> Iterator[Figure]:
     agent = getattr(latent_agents, options.agent)
     has_targets = options.agent == "SpectralUCRL"
     told = [run_of("RichObsGrid-v0", {"ids_per_state": 1}, agent, seed) for seed in options.seeds]
-    floor = np.mean([regret_and_states(run)[0] for run in told])
+    floor = np.mean([regret_states_and_ari(run)[0] for run in told])
     yield Figure("true states: regret", floor)
     for name, case in GRIDS.items():
         if options.only not in name:
             continue
-        regrets, states = np.transpose(
-            [regret_and_states(run_of(*case, agent, seed)) for seed in options.seeds]
+        regrets, states, aris = np.transpose(
+            [regret_states_and_ari(run_of(*case, agent, seed)) for seed in options.seeds]
         )
         clean = has_targets and not name.startswith("noise")
         limit = 400 if clean else 450 if has_targets and name == "noise 0.2" else None
@@ -69,6 +69,7 @@ def grids(options: argparse.Namespace) -> Iterator[Figure]:
         yield Figure(
             f"{name}: share of seeds with 25 states", np.mean(states == 25), at_least=1 if clean else None
         )
+        yield Figure(f"{name}: ARI", aris.mean())
 
 
 def against_ppo(options: argparse.Namespace) -> Iterator[Figure]:
@@ -165,28 +166,30 @@ def greedy_return(env_id: str, agent: Any, seed: int) -> float:
 def other_envs(options: argparse.Namespace) -> Iterator[Figure]:
     gym.register("MiniGridImages-v0", minigrid_images)
     gym.register("MiniGridPixels-v0", minigrid_pixels)
-    if options.agent == "PPO":
-        from stable_baselines3 import PPO as agent_class
-    else:
-        agent_class = getattr(latent_agents, options.agent)
     for env_id in "CartPole-v1", "MountainCar-v0", "MiniGridImages-v0", "MiniGridPixels-v0":
         if options.only not in env_id:
             continue
-        returns = []
+        online, greedy = [], []
         for seed in options.seeds:
-            with prepared(run_of(env_id, {}, agent_class, seed)) as (env, agent), suppress(OutOfSteps):
-                agent.learn(STEPS) if options.agent == "PPO" else list(play(env, agent, [STEPS]))
-            returns.append(greedy_return(env_id, agent, seed))
-        yield Figure(f"{env_id}: greedy return", float(np.mean(returns)))
-        yield Figure(f"{env_id}: greedy return, worst seed", min(returns))
+            with prepared(run_of(env_id, {}, getattr(latent_agents, options.agent), seed)) as (env, agent):
+                episodes = gym.wrappers.RecordEpisodeStatistics(env, buffer_length=50)
+                list(play(episodes, agent, [STEPS]))
+            online.append(np.mean(episodes.return_queue))
+            greedy.append(greedy_return(env_id, agent, seed))
+        yield Figure(f"{env_id}: return of the last 50 training episodes", float(np.mean(online)))
+        yield Figure(f"{env_id}: greedy return", float(np.mean(greedy)))
+        yield Figure(f"{env_id}: greedy return, worst seed", min(greedy))
+        yield Figure(f"{env_id}: greedy return, best seed", max(greedy))
 
 
 def regret_after(name: str, steps: int, seed: int) -> float:
-    return regret_and_states(run_of(*GRIDS[name], latent_agents.SpectralUCRL, seed, steps))[0]
+    return regret_states_and_ari(run_of(*GRIDS[name], latent_agents.SpectralUCRL, seed, steps))[0]
 
 
 def memory(options: argparse.Namespace) -> Iterator[Figure]:
     for name in "independent", "image":
+        if options.only not in name:
+            continue
         (_, short), (regret, long) = (
             with_peak_memory(regret_after, name, steps, options.seeds[0]) for steps in (STEPS, 10 * STEPS)
         )
@@ -212,7 +215,7 @@ def main() -> int:
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--only", default="", help="run only the cases whose name contains this")
     parser.add_argument("--horizons", type=int, nargs="+", default=[10, 25])
-    parser.add_argument("--agent", default="SpectralUCRL", help="SpectralPSRL too; for 'others', also PPO")
+    parser.add_argument("--agent", default="SpectralUCRL", help="or another of our tabular agents")
     options = parser.parse_args()
     options.seeds = range(options.first_seed, options.first_seed + options.seeds)
     with threadpool_limits(1):

@@ -100,7 +100,7 @@ class BaseAgent(ABC):
 def checked_outcomes(
     count: int, reward: Any, terminated: Any, truncated: Any
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
-    """The rewards and end flags of `count` steps as new flat arrays, or a `ValueError` that names the fault."""
+    """The rewards and end flags of `count` steps as new flat arrays. Raises `ValueError`."""
     try:
         rewards = np.array(reward, np.float64).reshape(count)
         flags = np.empty((2, count), np.bool_)

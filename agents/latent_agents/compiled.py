@@ -30,7 +30,7 @@ def vectorised_kernel(function: Function) -> Function:
 
 
 def lean_kernel(function: Function) -> Function:
-    """A kernel that makes no array. It counts no references, so it compiles sooner and calls others cheaply."""
+    """A kernel that makes no array. It counts no references, so it compiles sooner and runs faster."""
     return kernel(function, _nrt=False)
 
 

@@ -1,5 +1,6 @@
 """The method of moments for mixtures seen through three conditionally independent views."""
 
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,7 +100,7 @@ def decompose_three_views(
 
 
 def _as_rows(view: Any) -> Any:
-    values = view.astype(np.float64).tocsr() if sparse.issparse(view) else np.asarray(view)
+    values: Any = sparse.csr_array(view, dtype=np.float64) if sparse.issparse(view) else np.asarray(view)
     if values.ndim == 1 and values.size and values.dtype.kind in "iu" and values.min() >= 0:
         if values.max() >= MAX_SYMBOLS:
             raise ValueError(
@@ -123,7 +124,7 @@ def _leading_svd(matrix: Any, rank: int, rng: np.random.Generator) -> tuple[Floa
     else:
         left, values, right = np.linalg.svd(sparse.coo_array(matrix).toarray(), full_matrices=False)
     order = np.argsort(-values)[:rank]
-    return left[:, order], values[order], right[order].T
+    return left[:, order], values[order].astype(np.float64), right[order].T
 
 
 def _rank_above_noise(k23: Any, n_samples: float, rng: np.random.Generator) -> int:
@@ -136,8 +137,7 @@ def _symmetric_parts(tensor: Floats, rng: np.random.Generator) -> tuple[Floats, 
     from tensorly import cp_to_tensor  # Only this method needs TensorLy, which is slow to load.
     from tensorly.decomposition import parafac
 
-    tensor = sum(tensor.transpose(order) for order in ((0, 1, 2), (1, 2, 0), (2, 0, 1))) / np.float64(3)
-    tensor = (tensor + tensor.transpose(1, 0, 2)) / 2
+    tensor = np.mean([tensor.transpose(order) for order in permutations(range(3))], axis=0)
     fits = []
     for _ in range(_RESTARTS):
         # A random slice has the directions as its eigenvectors, so that it makes a good start.

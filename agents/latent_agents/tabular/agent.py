@@ -76,20 +76,21 @@ class TabularAgent(BaseAgent):
 
     def act(self, obs: Any, action_mask: Any = None) -> Any:
         """Choose an action, or one for each observation of a batch, where `action_mask` is not 0."""
-        learner = self._learner
         if action_mask is None:
             try:
                 identity = self._ids[obs]
             except (KeyError, TypeError):
                 pass
             else:
-                return learner.choose(identity) + self._first_action
+                return self._learner.choose(identity) + self._first_action
         keys, single = self._encoder.keys(obs)
-        masks = None if action_mask is None else self._checked_masks(action_mask, len(keys))
-        self._check_room(len(keys))
-        admit = self._encoder.admit
-        ids = [learner.meet(admit(key)) for key in keys]
-        actions = list(map(learner.choose, ids) if masks is None else map(learner.choose_among, ids, masks))
+        masks = [None] * len(keys) if action_mask is None else self._checked_masks(action_mask, len(keys))
+        if single:
+            self._check_room(keys)
+            ids = [self._encoder.admit(keys[0])]
+        else:  # A batch may hold terminal observations, which must not become states with untried actions.
+            ids = self._encoder.find_all(keys)
+        actions = list(map(self._choose, ids, masks))
         return actions[0] + self._first_action if single else np.array(actions, np.int64) + self._first_action
 
     def observe(
@@ -132,7 +133,7 @@ class TabularAgent(BaseAgent):
         keys = [self._single_key(as_element(label)) for label in logs.state_labels]
         actions = np.array(self._checked_actions([as_element(label) for label in logs.action_labels]))
         _check_size(float(np.abs(logs.rewards).max()))
-        self._check_room(len(keys))
+        self._check_room(keys)
         sources, targets = logged_edges(logs)
         ids = np.full(len(keys) + 1, END)
         for code in np.union1d(sources, targets[targets != END]).tolist():
@@ -161,7 +162,14 @@ class TabularAgent(BaseAgent):
     @property
     def policy(self) -> Ints:
         """The best known action in each learned state."""
-        return self._learner.greedy_index().argmax(axis=1) + self._first_action
+        return np.asarray(self._learner.greedy_index().argmax(axis=1)) + self._first_action
+
+    def _choose(self, identity: int, mask: Bools | None) -> int:
+        learner = self._learner
+        if identity == UNSEEN:
+            return learner.choose_at_random(mask)
+        learner.meet(identity)
+        return learner.choose(identity) if mask is None else learner.choose_among(identity, mask)
 
     def _check_and_observe(
         self, obs: Any, action: Any, reward: Any, next_obs: Any, terminated: Any, truncated: Any
@@ -173,7 +181,7 @@ class TabularAgent(BaseAgent):
             raise ValueError(
                 f"got {len(keys)} observations, {len(actions)} actions and {len(next_keys)} next observations"
             )
-        self._check_room(2 * len(keys))
+        self._check_room(keys + next_keys)
         if single and type(reward) is float and abs(reward) < MAX_REWARD and type(terminated) is bool:
             self._observe_keys(keys[0], actions[0], reward, next_keys[0], terminated)
             return
@@ -208,8 +216,8 @@ class TabularAgent(BaseAgent):
 
     def _states_of(self, obs: Any) -> tuple[Ints, bool]:
         keys, single = self._encoder.keys(obs)
-        states, find = self._learner.pooling.states, self._encoder.find
-        found = [states[each] if 0 <= each < len(states) else UNSEEN for each in map(find, keys)]
+        states = self._learner.pooling.states
+        found = [states[each] if 0 <= each < len(states) else UNSEEN for each in self._encoder.find_all(keys)]
         return np.array(found, np.int64), single
 
     def _single_key(self, obs: Any) -> Any:
@@ -235,11 +243,11 @@ class TabularAgent(BaseAgent):
             raise ValueError("action_mask allows no action")
         return masks
 
-    def _check_room(self, new_ids: int) -> None:
-        if (len(self._ids) + new_ids) * self._n_actions > MAX_PAIRS:
+    def _check_room(self, keys: list[Any]) -> None:
+        room = MAX_PAIRS // self._n_actions - len(self._ids)
+        if len(keys) > room and len({key for key in keys if self._encoder.find(key) == UNSEEN}) > room:
             raise ValueError(
-                f"{len(self._ids) + new_ids:,} distinct observations of {self._n_actions} actions each would pass "
-                f"the limit of {MAX_PAIRS:,} pairs"
+                f"distinct observations times actions would pass the limit of {MAX_PAIRS:,} pairs"
             )
 
     def _get_options(self) -> dict[str, Any]:

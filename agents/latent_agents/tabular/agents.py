@@ -15,35 +15,35 @@ class SpectralUCRL(TabularAgent):
     """The default: learns the hidden states while it acts, and explores by variance-aware optimism."""
 
     decoder = EvidenceSearch()
-    planner = optimism
+    planner = staticmethod(optimism)
 
 
 class SpectralPSRL(TabularAgent):
     """Learns the hidden states as `SpectralUCRL` does, and explores by posterior sampling."""
 
     decoder = EvidenceSearch()
-    planner = posterior_sampling
+    planner = staticmethod(posterior_sampling)
 
 
 class UCRL(TabularAgent):
     """`SpectralUCRL` with no pooling."""
 
-    decoder = no_pooling
-    planner = optimism
+    decoder = staticmethod(no_pooling)
+    planner = staticmethod(optimism)
 
 
 class PSRL(TabularAgent):
     """`SpectralPSRL` with no pooling."""
 
-    decoder = no_pooling
-    planner = posterior_sampling
+    decoder = staticmethod(no_pooling)
+    planner = staticmethod(posterior_sampling)
 
 
 class UCRL2(TabularAgent):
     """The textbook algorithm of Jaksch, Ortner and Auer (2010)."""
 
-    decoder = no_pooling
-    planner = extended_value_iteration
+    decoder = staticmethod(no_pooling)
+    planner = staticmethod(extended_value_iteration)
     audits = False
     plan_life = math.inf
 
@@ -51,4 +51,4 @@ class UCRL2(TabularAgent):
 class SLUCRL(UCRL2):
     """UCRL2 on states found by tensor decomposition, after Azizzadenesheli, Lazaric and Anandkumar (2016)."""
 
-    decoder = three_view_supports
+    decoder = staticmethod(three_view_supports)

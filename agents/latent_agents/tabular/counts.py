@@ -47,7 +47,7 @@ class Counts:
         self.visits = grown(self.visits, n_nodes)
 
     def add(self, edges: Ints, statistics: Floats, names: Ints) -> None:
-        """Add entries, which may repeat, after renaming each y to `names[y]`, for which there must be room."""
+        """Add entries, which may repeat, after renaming each y to `names[y]`. Call `make_room` first."""
         done = 0
         while done < len(edges):
             if self._size == len(self._edges):

@@ -35,6 +35,10 @@ class Encoder(ABC):
     def find(self, key: Any) -> int:
         """The key's id, or `UNSEEN`."""
 
+    def find_all(self, keys: list[Any]) -> list[int]:
+        """`find` for each key."""
+        return list(map(self.find, keys))
+
     @abstractmethod
     def admit(self, key: Any) -> int:
         """The key's id. A key that has none gets the next free one."""
@@ -45,7 +49,7 @@ class Encoder(ABC):
     def refit(
         self, experience: Experience, states: Ints, rng: np.random.Generator
     ) -> tuple[Experience, Ints]:
-        """Revise the ids just before the decoder runs: the experience and each id's state under the new ones."""
+        """Revise the ids before the decoder runs. Returns the experience and the states under the new ids."""
         return experience, states
 
     @abstractmethod

@@ -92,7 +92,7 @@ def _sort_steps(
     edges: Ints,
     statistics: Floats,
 ) -> int:
-    """Fill the last four arrays from step `first` on. Stops at, and returns, a step that needs a new level."""
+    """Fill the last four arrays from step `first` on, up to a step that needs a new level. Returns that."""
     for step in range(first, len(steps)):
         reward = steps[step, REWARD]
         nearest, distance = 0, np.inf

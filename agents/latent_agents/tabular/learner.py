@@ -90,6 +90,12 @@ class Learner:
             return action
         return self._depart_from_plan(identity, action, mask)
 
+    def choose_at_random(self, mask: Bools | None = None) -> int:
+        """Any action that `mask` allows."""
+        if mask is None:
+            return int(self._rng.random() * self._n_actions)
+        return int(self._rng.choice(mask.nonzero()[0]))
+
     def record(self, identity: int, action: int, next_identity: int, reward: float) -> None:
         """Learn from one step between known ids; `next_identity` is `END` if it terminated."""
         self._pending += identity, action, next_identity, reward
@@ -114,7 +120,7 @@ class Learner:
         while identity >= len(self._states):
             self.pooling.add_id(origin and self._states[origin[0]] * self._n_actions + origin[1])
             if self.pooling.n_states > len(self._policy):
-                self._policy.append(int(self._rng.random() * self._n_actions))
+                self._policy.append(self.choose_at_random())
                 self._plays_left += [1] * self._n_actions
         return identity
 
@@ -203,9 +209,7 @@ class Learner:
     def _depart_from_plan(self, identity: int, action: int, mask: Bools | None) -> int:
         """The uniform action of the warm-up, or an audit: the doubtful action tried least at this id."""
         if self._plan_at == _NEVER:
-            if mask is None:
-                return int(self._rng.random() * self._n_actions)
-            return int(self._rng.choice(mask.nonzero()[0]))
+            return self.choose_at_random(mask)
         if identity in self._trials:
             on_trial = self._trials[identity][0]
             return on_trial if mask is None or mask[on_trial] else action
@@ -222,7 +226,7 @@ class Learner:
         return action
 
     def _judge_trial(self, identity: int, action: int, next_identity: int, reward: float) -> None:
-        """An audited action stays on at its id while it is ahead, so a bad one loses about one step's worth."""
+        """An audited action stays on at its id while it leads, so a bad one loses about one step's worth."""
         on_trial, lead = self._trials.pop(identity)
         state, after = self._states[identity], END if next_identity == END else self._states[next_identity]
         if action == on_trial != self._policy[state] and max(state, after) < len(self._index):

@@ -188,7 +188,7 @@ def _gather(nodes: _Nodes, node: int, labels: Ints, scratch: _Scratch) -> int:
 def _score_shared_cells(
     states: _States, scratch: _Scratch, log_gammas: Floats, n_linked: int, node: int, home: int, empty: int
 ) -> int:
-    """List the candidate states, and score how much better than empty cells theirs explain the node's links."""
+    """List the candidate states, and score how far their cells beat empty ones on the node's links."""
     links, scores, candidates, cells = scratch.links, scratch.scores, scratch.candidates, states.cells
     candidates[0], candidates[1] = home, empty
     scores[home] = scores[empty] = 0.0

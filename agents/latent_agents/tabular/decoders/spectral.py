@@ -39,11 +39,11 @@ def _embedding(ids: Graph, dimensions: int, rng: np.random.Generator) -> Floats:
         )
     basis = rng.standard_normal((len(ids), dimensions), np.float32)
     for _ in range(3):
-        image = sum(half @ (half.T @ basis) for half in halves)
+        image = np.add(*(half @ (half.T @ basis) for half in halves))
         squares, axes = np.linalg.eigh(image.T @ image)
         basis = image @ (axes / np.sqrt(np.maximum(squares, 1e-6 * squares[-1] + 1e-20)))
     return _unit_rows(image)
 
 
 def _unit_rows(points: Floats) -> Floats:
-    return points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-20)
+    return np.asarray(points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-20))

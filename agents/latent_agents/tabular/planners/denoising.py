@@ -36,9 +36,10 @@ def denoised(model: Model) -> Model:
     offsets = model.rewards - common
     doubts = (1 - usual) * (noise[model.pairs] + usual * offsets**2 * counts)
     rewards = model.rewards - usual * offsets
+    doubts = np.bincount(model.pairs, model.probabilities * doubts, len(noise)).astype(np.float64)
     return model._replace(
         rewards=rewards,
-        noise=np.bincount(model.pairs, model.probabilities * doubts, len(noise)).reshape(model.noise.shape),
+        noise=doubts.reshape(model.noise.shape),
         best_reward=min(model.best_reward, float(rewards.max()) + math.sqrt(variance) / 2),
     )
 

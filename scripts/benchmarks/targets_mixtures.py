@@ -230,7 +230,7 @@ def timed_fit(case: Case, name: str, seed: int) -> tuple[float, float, float]:
     """The error in percent, Bayes' error, and the CPU seconds of the fit."""
     data, model = case.draw(seed)
     estimator = getattr(latent_agents, name)(model.n_components, random_state=seed)
-    estimator.fit(data.take(slice(300)))  # Loading compiled code stays out of the timing.
+    estimator.fit(rand(model.n_components, 10, 100, 100).draw(0)[0])  # Keeps loading code out of the timing.
     spent = seconds(lambda: estimator.fit(data), time.process_time)
     found = estimator.labels_, bayes_labels(model, data)
     return *(100 * clustering_error(data.labels, labels) for labels in found), spent

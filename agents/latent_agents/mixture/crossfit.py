@@ -19,8 +19,9 @@ _FOLDS = 5
 _ENTRIES_FOR_ALL_FOLDS = 1_000_000  # Large data need fewer folds to give a clear verdict.
 _SWEEPS_TO_FORGET = 8
 _TOLERANCE = 3e-3
-_LEAST_TAU, _MOST_TAU = 0.5, 2.0**14
+_LEAST_TAU, _MOST_TAU = 0.5, 2.0**26
 _GAIN_TO_KEEP_TUNING = 0.5
+_LEAP = 256.0
 _MARGIN = 2.0
 _SAME_CLUSTERS = 0.02
 _SHARE_OF_MEAN_GAIN = 1 / 3
@@ -72,19 +73,24 @@ class Clustering:
     def tuned(self) -> Self:
         """Double or halve each family's tau while the score rises."""
         best = self
-        for one_family in np.eye(len(self.shrinkage.taus)):
-            before = best
-            for factor in 2.0, 0.5:
-                while (
-                    _LEAST_TAU <= (taus := best.shrinkage.taus * factor**one_family) @ one_family <= _MOST_TAU
-                ):
-                    scores = _scores(self.folds, taus)
-                    if scores.sum() < best.score + _GAIN_TO_KEEP_TUNING:
-                        break
-                    best = replace(best, shrinkage=best.shrinkage._replace(taus=taus), scores=scores)
-                if best is not before:
-                    break
+        for family in range(len(self.shrinkage.taus)):
+            raised = best._scaled(family, 2.0)
+            lowered = best._scaled(family, 0.5) if raised is best else best
+            # With much data, doubling gains little even where the clusters should share one law.
+            best = raised._scaled(family, _LEAP) if lowered is best else lowered
         return best
+
+    def _scaled(self, family: int, factor: float) -> Self:
+        taus = self.shrinkage.taus.copy()
+        taus[family] *= factor
+        if not _LEAST_TAU <= taus[family] <= _MOST_TAU:
+            return self
+        scores = _scores(self.folds, taus)
+        if scores.sum() < self.score + _GAIN_TO_KEEP_TUNING:
+            return self
+        return replace(self, shrinkage=self.shrinkage._replace(taus=taus), scores=scores)._scaled(
+            family, factor
+        )
 
     def beats(self, other: "Clustering", *, significantly: bool = False) -> bool:
         """Whether the score is higher by a margin, to which `significantly` adds two standard errors."""

@@ -25,6 +25,7 @@ from latent_gym.data.trajectories import Trajectories
 _MOST_EXACT_REWARDS = 16
 _REWARD_QUANTILES = np.linspace(0, 1, 9)[1:-1]
 _STEPS_TO_JUDGE_REWARDS = 200_000
+_EVIDENCE_FOR_FINER_ROWS = 5.0
 _MOST_TRIPLES = 10**16  # Keys must fit 64 bits.
 
 
@@ -85,7 +86,8 @@ class Vocabulary:
             keys, counts = np.unique(candidate.keys("reward", steps), return_counts=True)
             return best_pseudo_count(keys, counts, candidate.widths["reward"])[1]
 
-        return max(vocabulary, replace(vocabulary, reward_by_next_state=False), key=evidence)
+        coarser = replace(vocabulary, reward_by_next_state=False)
+        return vocabulary if evidence(vocabulary) > evidence(coarser) + _EVIDENCE_FOR_FINER_ROWS else coarser
 
     @cached_property
     def widths(self) -> dict[str, int]:
@@ -185,10 +187,10 @@ def codes_in(known: Sequence[Hashable], labels: Sequence[Hashable]) -> Ints:
 
 def reward_cuts(rewards: Floats) -> Floats:
     """Cuts that give frequent values a class of their own, and each range between them another."""
-    values = np.unique(rewards)
-    if len(values) > _MOST_EXACT_REWARDS:
-        # The second set resolves rare rewards when most steps pay the same.
-        values = np.union1d(
-            *(np.quantile(each, _REWARD_QUANTILES, method="lower") for each in (rewards, values))
-        )
-    return np.column_stack([values, np.nextafter(values, np.inf)]).ravel()
+    values, counts = np.unique(rewards, return_counts=True)
+    if len(values) <= _MOST_EXACT_REWARDS:
+        return np.union1d(values, np.nextafter(values, np.inf))
+    frequent = values[counts > len(rewards) / _MOST_EXACT_REWARDS]
+    # Quantiles of the distinct values resolve rare rewards when most steps pay the same.
+    quantiles = np.quantile(np.setdiff1d(values, frequent), _REWARD_QUANTILES, method="lower")
+    return np.unique(np.concatenate([quantiles, frequent, np.nextafter(frequent, np.inf)]))

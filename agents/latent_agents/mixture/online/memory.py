@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from latent_agents.mixture.clustering import Clusterer
 from latent_agents.mixture.events import Vocabulary, reward_cuts
@@ -99,7 +100,7 @@ class Memory:
     def __init__(
         self, inherited: WeightedSteps | None = None, shrinkage: Mapping[str, float] | None = None
     ) -> None:
-        self._inherited = inherited or WeightedSteps(np.empty(0, np.int64), np.empty(0), np.empty((0, 1)))
+        self._inherited = inherited or _no_steps(1)
         self.shrinkage = {**FIRST_SHRINKAGE, **(shrinkage or {})}
         self._counted, self._uncounted = Log(), Log()
         self._recount(self._counted)
@@ -131,9 +132,7 @@ class Memory:
         outweighs_inherited = len(everything.moves) >= self._inherited.weights.sum()
         if most > 1 and outweighs_inherited and len(everything.moves) > len(before):
             shares = self._clustered(everything.trajectories(), before, max(most, self.size), rng)
-            overlap = before.T @ shares + 1e-12
-            weights = self._inherited.weights @ (overlap / overlap.sum(axis=1, keepdims=True))
-            self._inherited = self._inherited._replace(weights=weights)
+            self._inherited = _carried_over(self._inherited, before.T @ shares)
             finished = len(shares) - len(running)
             self._counted.beliefs = array("d", shares[:finished].tobytes())
             for episode, belief in zip(running, shares[finished:], strict=True):
@@ -177,3 +176,15 @@ class Memory:
         memory._uncounted = Log.from_arrays(*state["uncounted"])
         memory._tallies = Tallies(**state["tallies"])
         return memory
+
+
+def _no_steps(size: int) -> WeightedSteps:
+    return WeightedSteps(np.empty(0, np.int64), np.empty(0), np.empty((0, size)))
+
+
+def _carried_over(inherited: WeightedSteps, overlap: Floats) -> WeightedSteps:
+    """The steps under the new components' numbers. A change in K shows that their weights were wrong."""
+    old_size, size = overlap.shape
+    if size != old_size:
+        return _no_steps(size)
+    return inherited._replace(weights=inherited.weights[:, linear_sum_assignment(-overlap.T)[1]])

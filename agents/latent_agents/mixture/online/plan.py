@@ -14,9 +14,10 @@ import numpy as np
 
 from latent_agents.compiled import kernel
 from latent_agents.mixture.laws import Floats, Ints, Law, values_at
-from latent_agents.mixture.online.tallies import ACTION_SLOTS, CLASS_SLOTS, STATE_SLOTS, Tallies
+from latent_agents.mixture.online.tallies import ACTION_SLOTS, BOUNDARY, CLASS_SLOTS, STATE_SLOTS, Tallies
 
 _OPTIMISM = 0.03
+_SHARE_OF_USUAL_REWARD = 0.5
 _DEEPEST = 200
 _DISCOUNT_WITHIN_HORIZON = 1 - 1e-5  # Of two equal returns, the sooner.
 _DISCOUNT_BEYOND_HORIZON = 0.99
@@ -83,15 +84,27 @@ class Plan:
     def _greedy_values(self) -> Floats:
         return self._values(0.0)
 
+    def _hopes(self) -> tuple[float, bool]:
+        """The best reward to hope for, and whether to hope for an unseen termination, which is worth 0.
+
+        While the best reward seen is the usual one, the agent supposes that something better exists.
+        """
+        rewards, counts = self._moments[:, 0], self._payoffs.counts.sum(axis=1)
+        if not len(rewards):
+            return 1.0, True
+        best = rewards.max()
+        is_best = rewards >= best - 1e-9 * abs(best)
+        if counts[is_best].sum() > _SHARE_OF_USUAL_REWARD * counts.sum():
+            return best + (abs(best) or -rewards.min() or 1.0), True
+        return best, False
+
     def _values(self, optimism: float) -> Floats:
         """(layers, S, A, K): layer h is for h + 1 steps to go, and the last also for more."""
         moves, payoffs, size = self._moves, self._payoffs, len(self.weights)
-        rewards = self._moments[:, 0]
-        top = rewards.max(initial=0.0)
-        if not len(rewards) or rewards.max() == 0:  # With no reward yet, hope for one of the costs' size.
-            top = -rewards.min(initial=0.0) or 1.0
+        top, may_end = self._hopes()
         parts = [
-            payoffs.probabilities * moment[:, None] for moment in (np.ones_like(rewards), *self._moments.T)
+            payoffs.probabilities * moment[:, None]
+            for moment in (np.ones(len(payoffs.keys)), *self._moments.T)
         ]
         known, means, squares = np.split(
             values_at(payoffs.rows.keys, payoffs.rows.sums(np.hstack(parts)), moves.keys), 3, axis=1
@@ -105,16 +118,19 @@ class Plan:
         shape = len(self._first_actions), self._n_actions, size
         timed = self._horizon and self._depth * math.prod(shape) <= _MOST_VALUES
         values = np.empty((self._depth if timed else 1, *shape))
+        (states, actions), successors = np.divmod(moves.rows.keys, ACTION_SLOTS), moves.keys % STATE_SLOTS
         _induct(
-            *np.divmod(moves.rows.keys, ACTION_SLOTS),
+            states,
+            actions,
             np.append(moves.rows.starts, len(moves.keys)),
-            moves.keys % STATE_SLOTS,
+            successors,
             moves.probabilities,
             means + unpaid,
             squares + unpaid**2,
             visits,
             optimism * np.log(np.e + own.sum(axis=0) / visits) / visits,
             top if optimism else _NEVER,
+            np.union1d(np.union1d(states, successors), np.full(int(may_end), BOUNDARY)),
             _DISCOUNT_WITHIN_HORIZON if timed and self._horizon == self._depth else _DISCOUNT_BEYOND_HORIZON,
             self._depth,
             values,
@@ -134,18 +150,24 @@ def _induct(
     visits: Floats,
     doubts: Floats,
     top_reward: float,
+    live: Ints,
     discount: float,
     depth: int,
     values: Floats,
 ) -> None:
-    """Backward induction over the pairs (`states`, `actions`), whose moves begin at `offsets`."""
+    """Backward induction over the pairs (`states`, `actions`), whose moves begin at `offsets`.
+
+    Only the `live` states, which are known to be reachable, set the ceiling U.
+    """
     layers, n_states, n_actions, size = values.shape
-    ahead, best = np.empty(n_states), np.empty(n_states)
+    ahead = np.empty(n_states)
     for k in range(size):
         ahead[:] = 0.0
         usual_variance = 0.0
         for level in range(depth):
-            ceiling = top_reward + ahead.max()
+            ceiling = -np.inf
+            for state in live:
+                ceiling = max(ceiling, top_reward + ahead[state])
             layer = values[min(level, layers - 1)]
             for state in range(n_states):
                 for action in range(n_actions):
@@ -168,10 +190,10 @@ def _induct(
                 layer[states[pair], actions[pair], k] = mean
             usual_variance = scatter / max(freedom, 1.0)
             for state in range(1, n_states):
-                best[state] = _NEVER
+                best = _NEVER
                 for action in range(n_actions):
-                    best[state] = max(best[state], layer[state, action, k])
-                ahead[state] = discount * best[state] if best[state] > _NEVER else 0.0
+                    best = max(best, layer[state, action, k])
+                ahead[state] = discount * best if best > _NEVER else 0.0
 
 
 @kernel

@@ -89,7 +89,7 @@ class TabularAgent(BaseAgent):
             self._check_room(keys)
             ids = [self._encoder.admit(keys[0])]
         else:  # A batch may hold terminal observations, which must not become states with untried actions.
-            ids = self._encoder.find_all(keys)
+            ids = list(map(self._encoder.find, keys))
         actions = list(map(self._choose, ids, masks))
         return actions[0] + self._first_action if single else np.array(actions, np.int64) + self._first_action
 
@@ -162,7 +162,8 @@ class TabularAgent(BaseAgent):
     @property
     def policy(self) -> Ints:
         """The best known action in each learned state."""
-        return np.asarray(self._learner.greedy_index().argmax(axis=1)) + self._first_action
+        numbers: Ints = self._learner.greedy_index().argmax(axis=1)
+        return numbers + self._first_action
 
     def _choose(self, identity: int, mask: Bools | None) -> int:
         learner = self._learner
@@ -215,9 +216,9 @@ class TabularAgent(BaseAgent):
         return int(actions[0]) if single else actions
 
     def _states_of(self, obs: Any) -> tuple[Ints, bool]:
-        keys, single = self._encoder.keys(obs)
+        ids, single = self._encoder.find_all(obs)
         states = self._learner.pooling.states
-        found = [states[each] if 0 <= each < len(states) else UNSEEN for each in self._encoder.find_all(keys)]
+        found = [states[each] if 0 <= each < len(states) else UNSEEN for each in ids.tolist()]
         return np.array(found, np.int64), single
 
     def _single_key(self, obs: Any) -> Any:

@@ -35,9 +35,10 @@ class Encoder(ABC):
     def find(self, key: Any) -> int:
         """The key's id, or `UNSEEN`."""
 
-    def find_all(self, keys: list[Any]) -> list[int]:
-        """`find` for each key."""
-        return list(map(self.find, keys))
+    def find_all(self, obs: Any) -> tuple[Ints, bool]:
+        """The ids of one observation or of a batch, and whether it was one. Raises `ValueError`."""
+        keys, single = self.keys(obs)
+        return np.array(list(map(self.find, keys)), np.int64), single
 
     @abstractmethod
     def admit(self, key: Any) -> int:

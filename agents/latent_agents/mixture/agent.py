@@ -185,11 +185,8 @@ class MixtureAgent(BaseAgent):
             np.delete(states, data.offsets[1:] - 1), actions, np.delete(states, data.offsets[:-1])
         )
         rewards = np.full(len(moves), np.nan) if data.rewards is None else data.rewards
-        beliefs = [self._plan.first_belief(state) for state in states[data.offsets[:-1]]]
-        owners = np.arange(len(data)).repeat(data.lengths)
-        for owner, move, reward in zip(owners.tolist(), moves.tolist(), rewards.tolist(), strict=True):
-            self._plan.update(beliefs[owner], move, reward)
-        return np.asarray(np.argmax(beliefs, axis=1))
+        starts, offsets = states[data.offsets[:-1]], data.offsets - np.arange(len(data) + 1)
+        return np.asarray(self._plan.final_beliefs(starts, offsets, moves, rewards).argmax(axis=1))
 
     def _predict(self, obs: Any, deterministic: bool) -> Any:
         keys, single = self._observations.keys(obs)

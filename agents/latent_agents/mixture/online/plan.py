@@ -71,6 +71,12 @@ class Plan:
         """Apply Bayes' rule in place; NaN is an unknown reward. Returns the pair's count so far."""
         return _update(belief, move, reward, *self._evidence)
 
+    def final_beliefs(self, starts: Ints, offsets: Ints, moves: Ints, rewards: Floats) -> Floats:
+        """(N, K) the beliefs after episodes whose moves begin at `offsets`."""
+        beliefs = self._first_beliefs[np.where(starts < len(self._first_beliefs), starts, 0)]
+        _update_all(beliefs, offsets, moves, rewards, *self._evidence)
+        return np.asarray(beliefs)
+
     def choose(self, state: int, belief: Floats, elapsed: int, copy: int, greedy: bool = False) -> int:
         """The action with the highest value, averaged over `belief`. Copies of an env break ties apart."""
         values = self._greedy_values if greedy else self._hopeful_values
@@ -241,6 +247,23 @@ def _update(
         belief[k] /= total
         visits += belief[k] * pair_counts[pair - bounds[1], k]
     return visits
+
+
+@kernel
+def _update_all(
+    beliefs: Floats,
+    offsets: Ints,
+    moves: Ints,
+    rewards: Floats,
+    keys: Ints,
+    chances: Floats,
+    bounds: Ints,
+    cuts: Floats,
+    pair_counts: Floats,
+) -> None:
+    for n in range(len(beliefs)):
+        for step in range(offsets[n], offsets[n + 1]):
+            _update(beliefs[n], moves[step], rewards[step], keys, chances, bounds, cuts, pair_counts)
 
 
 @kernel

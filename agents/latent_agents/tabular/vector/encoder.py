@@ -61,7 +61,6 @@ class VectorEncoder(Encoder):
         return [row.tobytes() for row in rows], single
 
     def find_all(self, obs: Any) -> tuple[Ints, bool]:
-        """The ids of one observation or of a batch, and whether it was one."""
         rows, single = self._checked_rows(obs)
         if self._codebook is None:
             return np.array([self.find(row.tobytes()) for row in rows], np.int64), single

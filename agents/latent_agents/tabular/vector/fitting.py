@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latent_agents.tabular.counts import ACTION, END, SOURCE, TARGET, Floats
+from latent_agents.tabular.experience import REWARD
 from latent_agents.tabular.vector.cells import MOST_CONTINUOUS_DIMENSIONS, cell_centres, is_continuum
 from latent_agents.tabular.vector.clusters import MAX_CODES, Clusters, find_clusters, settled
 from latent_agents.tabular.vector.codebook import Codebook
@@ -16,6 +17,7 @@ from latent_agents.tabular.vector.view import (
     standardising,
     useful_directions,
     whitening,
+    with_rewarding,
     without_slow_noise,
 )
 
@@ -36,7 +38,9 @@ def fit_codebook(
     going = steps[:, TARGET] != END
     view = whitening(before, rng)
     points, following = view(before), view(after)[going]
-    useful = useful_directions(points[going], actions[going], following).astype(np.float32)
+    useful = useful_directions(points[going], actions[going], following)
+    payouts = np.column_stack([steps[:, REWARD], going])
+    useful = with_rewarding(useful, points, actions, payouts).astype(np.float32)
     points, following = points @ useful, following @ useful
     # Noise that is not Gaussian pays for ever more clusters, which the decoder would only pool again.
     most = min(max(_LEAST_CODES_ALLOWED, _CODES_A_STATE * n_states), MAX_CODES)

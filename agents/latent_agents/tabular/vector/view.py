@@ -17,6 +17,7 @@ _RIDGE = 1e-6
 _SLOW = 0.4  # The lag-one autocorrelation above which a direction counts as slow.
 _MOSTLY_NOISE = 3  # In units of the noise variance.
 _HELPFUL = 0.2  # The share of unexplained variance that a direction must explain to count as a cause.
+_REWARDING = 0.02  # The same for the variance of an action's payouts.
 
 
 class View(NamedTuple):
@@ -81,6 +82,29 @@ def useful_directions(now: Matrix, actions: NDArray[Any], after: Matrix) -> Matr
     fast = slowness < _slow_beyond_chance(count, size)
     kept = np.hstack([protected, rest @ directions[:, fast]])
     return kept if kept.size else np.eye(size)
+
+
+def with_rewarding(kept: Matrix, now: Matrix, actions: NDArray[Any], payouts: Matrix) -> Matrix:
+    """Add to the orthonormal basis `kept` the other directions that predict an action's `payouts` [n, 2]."""
+    rest = _split_space(kept)[1]
+    size, found = rest.shape[1], np.zeros((rest.shape[1],) * 2)
+    for rows in actions == np.unique(actions)[:, None]:
+        spare = np.count_nonzero(rows) - now.shape[1] - 1
+        if not size or spare < now.shape[1]:
+            continue
+        known = np.column_stack([np.ones(np.count_nonzero(rows)), now[rows] @ kept])
+        candidates = _residuals(known, now[rows] @ rest)
+        for payout in payouts[rows].T:
+            if np.ptp(payout) == 0:
+                continue
+            effect = _residuals(known, (payout - payout.mean()) / payout.std())
+            slopes = _slopes(candidates, effect)
+            explained = effect @ candidates @ slopes
+            chance = (effect @ effect - explained) / spare * (size + 6 * np.sqrt(2 * size) + 10)
+            if explained > max(chance, _REWARDING * len(effect)):
+                found += np.outer(slopes, slopes) / (slopes @ slopes)
+    weights, directions = np.linalg.eigh(found)
+    return np.hstack([kept, rest @ directions[:, weights > 0.1]])
 
 
 def without_slow_noise(points: Matrix, noise: Matrix, next_noise: Matrix) -> Matrix:
@@ -150,9 +174,13 @@ def _explained(before: Matrix, left: Matrix, terms: int, spare: int, least_share
     return np.asarray(unmix.T @ directions[:, ratios > max(1.1 * edge, least_share / (1 - least_share))])
 
 
-def _residuals(inputs: Matrix, targets: Matrix) -> Matrix:
+def _slopes(inputs: Matrix, targets: Matrix) -> Matrix:
     gram = inputs.T @ inputs + _RIDGE * np.eye(inputs.shape[1])
-    return np.asarray(targets - inputs @ np.linalg.solve(gram, inputs.T @ targets))
+    return np.linalg.solve(gram, inputs.T @ targets)
+
+
+def _residuals(inputs: Matrix, targets: Matrix) -> Matrix:
+    return np.asarray(targets - inputs @ _slopes(inputs, targets))
 
 
 def _split_space(directions: Matrix) -> tuple[Matrix, Matrix]:

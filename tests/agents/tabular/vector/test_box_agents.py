@@ -123,6 +123,20 @@ def test_observations_that_stop_repeating_get_a_codebook(monkeypatch):
     assert len(set(agent.decode(np.eye(25) + 0.01))) == 25
 
 
+@pytest.mark.parametrize("stay", [0.5, 0.95])
+def test_keeps_a_slow_context_that_affects_only_the_reward(stay):
+    rng, agent = np.random.default_rng(0), SpectralUCRL(Box(-9, 9, (9,)), Discrete(3), seed=0)
+    context, obs = 0, np.eye(9)[0]
+    for _ in range(3_000):
+        action = agent.act(obs)
+        reward = (action == context) + rng.normal(0, 0.5)
+        context = context if rng.random() < stay else rng.integers(3)
+        next_obs = np.eye(9)[context] + rng.normal(0, [0.1] * 3 + [1] * 6)
+        agent.observe(obs, action, reward, next_obs, False, False)
+        obs = next_obs
+    assert agent.predict(np.eye(9)[:3])[0].tolist() == [0, 1, 2]
+
+
 def test_learns_from_one_step_episodes():
     rng, agent = np.random.default_rng(0), SpectralUCRL(Box(-9, 9, (3,)), Discrete(3, start=-1), seed=0)
     for context in rng.integers(3, size=1_500):

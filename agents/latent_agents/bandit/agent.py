@@ -20,13 +20,12 @@ from latent_agents.base import BaseAgent, checked_outcomes
 from latent_gym.data.streams import random_stream
 from latent_gym.mdp.checks import finite_array, real_number, whole_number
 
-_REFIT_GROWTH = 1.25  # Of the number of rewards, between fits of the prior.
+_REFIT_GROWTH = 1.2  # Of the number of rewards, between fits of the prior.
 _REFIT_NEWS = 0.5  # Or the mean growth of the logarithms of the tasks' counts.
 _REVIEW_GROWTH = 1.5  # Of one task's count, between fresh workings of its belief.
 _CHUNK_NUMBERS = 100_000  # Beliefs are worked out in chunks that stay in the processor's cache.
 _NO_DRAWS = np.empty((0, 0))
 _RANGE = f"must be finite, and at most {LARGEST:g} in size"
-RULE = (1000.0, 1.0, 2.0, 1.0, 0.4, 1.0)
 
 
 class ArmScores(NamedTuple):
@@ -156,7 +155,7 @@ class LinearBanditAgent(BaseAgent):
         records, draws = self._records, _NO_DRAWS
         if self._thompson and rng:
             draws = rng.standard_normal((len(offers.tasks), self._reader.dimension))
-        weight = 0.0 if rng is None else AUTOMATIC if self._alpha is None else self._alpha
+        alpha = 0.0 if rng is None else AUTOMATIC if self._alpha is None else self._alpha
         choices, table = choose_arms(
             *offers[:3],
             draws,
@@ -166,9 +165,8 @@ class LinearBanditAgent(BaseAgent):
             records.factors,
             self._variances.offset,
             math.sqrt(self._variances.noise),
-            weight,
+            alpha,
             float(self._horizon or 0),
-            RULE,
         )
         if FAULT in choices.tolist():
             if len(offers.allowed) and not offers.allowed.any(axis=1).all():

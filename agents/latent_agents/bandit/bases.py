@@ -4,17 +4,20 @@ import numpy as np
 
 from latent_agents.bandit.kernels import Floats
 from latent_agents.bandit.statistics import Statistics
-from latent_agents.bandit.variances import fit_unshared, marginalise, noise_alone
+from latent_agents.bandit.variances import fit_unshared, is_informative, marginalise, noise_alone
 from latent_gym.mdp.checks import finite_array
 
-_UNEVEN = 3.0  # Features whose sizes differ by less than this factor are left alone.
+_REWARDS_A_FEATURE, _LEAST_TASKS = 60, 12  # Enough to compare two bases.
+_UNEVEN = 5.0  # Features whose sizes differ by less than this factor are left alone.
 _LEAST_REWARDS = 30
 _CLEAR_GAIN = 3.0  # In log evidence.
 
 
 def log_evidence(statistics: Statistics, basis: Floats | None) -> float:
     """How well independent tasks with an isotropic prior on the features x @ basis explain the rewards."""
-    statistics = statistics.transformed(basis)
+    enough = _REWARDS_A_FEATURE * statistics.dimension
+    some = statistics.take(statistics.thinned(np.arange(len(statistics.gram)), enough, _LEAST_TASKS))
+    statistics = (some if is_informative(some) else statistics).transformed(basis)
     variances = fit_unshared(statistics, None)
     marginal = marginalise(statistics, variances.ratio)
     noise = noise_alone(statistics, marginal, variances)

@@ -15,8 +15,9 @@ from latent_agents.bandit.variances import Centres, Marginal, Variances
 
 MAX_RANK = 40
 _LEAST_SUPPORT = 0.02
-_EDGE_SHARE = 0.7
+_EDGE_SHARE = 0.9
 _MAX_NEW = 3
+_WIDEST_PRIOR = 1e12
 
 
 class Columns(NamedTuple):
@@ -25,6 +26,10 @@ class Columns(NamedTuple):
     means: Floats
     covariances: Floats
     relevances: Floats
+
+    def breadth(self, variances: Variances) -> float:
+        """The mean square of an entry of a task's parameters."""
+        return float(np.sum(self.means**2) / self.means.shape[1] + variances.ratio * variances.noise)
 
     @classmethod
     def none(cls, dimension: int) -> "Columns":
@@ -41,12 +46,20 @@ class ColumnFit:
         self._scores = variances.centring @ marginal.cross
         self._means, self._covariances, self._relevances = (part.copy() for part in columns)
         self._pulls = self._pull(self._means)
+        # Rounding leaves errors near 1e-16 / ratio in H_p, which a wider prior would magnify past 1.
+        self._widest = _WIDEST_PRIOR * variances.ratio / len(marginal.gram)
+        self._support = np.zeros(len(self._means))
         self._update_coefficients()
 
     @property
     def columns(self) -> Columns:
         """The columns as they stand."""
         return Columns(self._means, self._covariances, self._relevances)
+
+    @property
+    def settled_entries(self) -> float:
+        """How many entries of W the data settled in the last sweep."""
+        return float(self._support[1:].sum())
 
     def propose(self) -> int:
         """Add columns along which the tasks' residuals vary more than chance explains; return their number."""
@@ -80,8 +93,8 @@ class ColumnFit:
         """Update everything once. Returns how far the centres moved, in standard errors a column entry."""
         before = self._fitted()
         self._regauge()
-        support = self.support = self._update_columns()
-        self._relevances = np.sum(self._means**2, axis=1) / np.maximum(support, 1e-9)
+        support = self._support = self._update_columns()
+        self._relevances = np.sum(self._means**2, axis=1) / np.maximum(support, _LEAST_SUPPORT / 20)
         kept = (support >= _LEAST_SUPPORT) | (np.arange(len(support)) == 0)
         if not kept.all():
             self._means, self._covariances, self._relevances = (part[kept] for part in self.columns)
@@ -90,23 +103,34 @@ class ColumnFit:
         means, pulls = (new - old for new, old in zip(self._fitted(), before, strict=True))
         return float(np.sqrt(abs(np.vdot(means, pulls)) / (self._noise * self._means.size)))
 
-    def centres(self) -> Centres:
-        """The tasks' centres w_0 + W a_p, with their uncertainty."""
-        free_means, free_pulls = self._means[1:], self._pulls[:, 1:]
-        stacked = self._marginal.gram.reshape(-1, self._means.shape[1])
-        column_doubt = self._covariances.sum(0)
-        offset_reach = self._marginal.cross[:, 1:] @ free_means.T
+    def centres(self, mean_variance: float) -> Centres:
+        """The tasks' centres w_0 + W a_p, with their uncertainty.
+
+        The shared mean can often stand in for an offset. `mean_variance` is its prior variance in that role.
+        """
+        gram, free_pulls, (means, pulls) = self._marginal.gram, self._pulls[:, 1:], self._fitted()
+        squares = np.einsum("pjj->jp", self._moments())
+        ridge, reach = self._noise / mean_variance, self._marginal.cross[:, 1].sum(0)
+        stand_in = np.linalg.solve(gram.sum(0) + ridge * np.eye(len(reach)), reach)
         return Centres(
-            *self._fitted(),
-            doubt=np.vdot(self._spreads, free_pulls @ free_means.T)
-            + np.vdot(column_doubt, self._marginal.gram.sum(0)),
+            means,
+            pulls,
+            doubt=np.vdot(self._spreads, free_pulls @ self._means[1:].T)
+            + np.vdot(self._covariances, squares @ self._flat_gram),
             pull_doubt=np.vdot(self._spreads, free_pulls @ free_pulls.mT)
-            + np.vdot(column_doubt, stacked.T @ stacked),
-            offset_overlap=np.vdot(offset_reach @ self._spreads, offset_reach) / self._noise,
+            + np.vdot(self._covariances, squares @ (gram @ gram).reshape(len(gram), -1)),
+            offset_overlap=stand_in @ reach,
+            pull_overlap=stand_in @ ((self._scores - pulls).sum(0) - ridge * self._means[0]),
         )
 
     def _fitted(self) -> tuple[Floats, Floats]:
         return self._coefficients @ self._means, (self._coefficients[:, None] @ self._pulls)[:, 0]
+
+    def _moments(self) -> Floats:
+        """E[a_p a_p'] for each task, with the shared mean's coefficient."""
+        moments = self._coefficients[:, :, None] * self._coefficients[:, None]
+        moments[:, 1:, 1:] += self._spreads
+        return moments
 
     def _pull(self, vectors: Floats) -> Floats:
         """H_p v for each task and each row v, shape (tasks, rows, d)."""
@@ -140,10 +164,9 @@ class ColumnFit:
     def _update_columns(self) -> Floats:
         """Solve for one column at a time. Returns how many of each column's entries the data settle."""
         n_columns, dimension = self._means.shape
-        moments = self._coefficients[:, :, None] * self._coefficients[:, None]
-        moments[:, 1:, 1:] += self._spreads
+        moments = self._moments()
         loads = (np.einsum("pjj->jp", moments) @ self._flat_gram).reshape(-1, dimension, dimension)
-        scale = self._relevances[:, None, None] / self._noise
+        scale = np.minimum(self._relevances / self._noise, self._widest)[:, None, None]
         factors, _ = inverse_factors(loads * scale, np.eye(dimension))
         gains = factors.mT @ factors * scale
         drives = self._coefficients.T @ self._scores

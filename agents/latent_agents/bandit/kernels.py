@@ -17,9 +17,13 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 LARGEST = 1e30  # Of a feature or a reward. Its eighth power is still a float.
-AUTOMATIC = -1.0  # In place of an exploration weight.
+AUTOMATIC = -1.0  # In place of alpha.
 FAULT = -1  # In place of a choice.
 _SAME_ARM = 0.005  # Arms are the same when their squared distance is this share of the usual one.
+_DARING = 0.7
+_RETURNS_ASSUMED = 300.0
+_MOST_FRESH_USES = 2.0
+_DRAW_SHARE, _LEAST_DRAW_WEIGHT = 0.4, 0.2  # The best of K draws lies about 2.5 standard errors up.
 
 
 @vectorised_kernel
@@ -34,15 +38,21 @@ def _is_offered(arm: Floats, arms: NDArray[Any]) -> bool:
 
 
 @vectorised_kernel
-def _later_uses(count: float, dimension: int, returning: float, horizon: float, rule: Any) -> float:
-    """How often what one reward teaches about an arm can still be used.
+def _later_uses(count: float, dimension: int, return_rate: float, horizon: float) -> tuple[float, float]:
+    """How often what a reward teaches can still be used: on fresh arms, and on the same arm's returns.
 
-    An arm that returns is worth knowing each time it does. A fresh arm covers one direction of the d.
+    A fresh arm covers one direction of the d, and later arms will cover it too at no cost, hence the cap.
+    Without a horizon, a task is taken to last as long again as it has lasted.
     """
     remaining = max(horizon - count - 1, 0.0) if horizon else count
-    return remaining / dimension * rule[3] + returning ** rule[2] * (
-        remaining if horizon else remaining + rule[0]
-    )
+    returns = return_rate * (remaining if horizon else remaining + _RETURNS_ASSUMED)
+    return min(remaining / dimension, _MOST_FRESH_USES), returns
+
+
+@vectorised_kernel
+def _bonus_weight(uses: tuple[float, float], variance: float) -> float:
+    """In standard errors. v / (1 + v) is the share of an arm's variance that one more reward removes."""
+    return math.sqrt(_DARING * math.log(max(1.0, uses[0] + uses[1] * variance / (1 + variance))))
 
 
 @vectorised_kernel
@@ -57,13 +67,12 @@ def choose_arms(
     factors: Floats,
     offset: float,
     noise: float,
-    weight: float,
+    alpha: float,
     horizon: float,
-    rule: Any,
 ) -> tuple[Ints, Floats]:
     """The best arm of each offer, or `FAULT`; and every arm's mean, uncertainty and score, shape (3, n, K).
 
-    The score is mean + weight * sqrt(x'R'Rx), or mean + weight * draw'Rx if there are `draws`. An empty
+    The score is mean + alpha * sqrt(x'R'Rx), or mean + alpha * draw'Rx if there are `draws`. An empty
     `allowed` allows all arms.
     """
     batch, n_arms, dimension = arms.shape
@@ -78,10 +87,8 @@ def choose_arms(
                 offer[arm, i] = arms[item, arm, i]
         np.dot(offer, factors[row].T, whitened)
         pooled = returns[-1, 0] / max(returns[-1, 1], 1.0)
-        uses = _later_uses(
-            count, dimension, (returns[task, 0] + pooled) / (returns[task, 1] + 1), horizon, rule
-        )
-        boldness = noise * math.sqrt(rule[1] * math.log(max(uses, 1.0))) if weight == AUTOMATIC else weight
+        uses = _later_uses(count, dimension, (returns[task, 0] + pooled) / (returns[task, 1] + 1), horizon)
+        draw_weight = max(_LEAST_DRAW_WEIGHT, _DRAW_SHARE * _bonus_weight(uses, 1.0))
         best, choice = -np.inf, FAULT
         for turn in range(n_arms):
             arm = (turn + task + int(count)) % n_arms  # So that ties do not all go to one arm.
@@ -92,16 +99,12 @@ def choose_arms(
                 length += offer[arm, i] * offer[arm, i]
             spread = math.sqrt(variance)
             if len(draws):
-                deviation = 0.0
+                deviation, weight = 0.0, draw_weight
                 for i in range(dimension):
                     deviation += whitened[arm, i] * draws[item, i]
-                score = mean + deviation * (boldness * rule[4] if weight == AUTOMATIC else weight)
-            elif weight == AUTOMATIC:
-                score = mean + spread * noise * math.sqrt(
-                    rule[1] * math.log(max(1.0, uses * (variance / (1 + variance)) ** rule[5]))
-                )
             else:
-                score = mean + spread * weight
+                deviation, weight = spread, _bonus_weight(uses, variance)
+            score = mean + deviation * (noise * weight if alpha == AUTOMATIC else alpha)
             if len(allowed) and not allowed[item, arm]:
                 score = -np.inf
             elif not length <= LARGEST**2:

@@ -120,9 +120,10 @@ class MetaETC(LinearBanditAgent):
         rank = self._given_rank or max(1, int(np.sum(sizes > edge)))
         axes = axes[:, ::-1]
         self.subspace = axes[:, :rank].copy()
-        leak = self._given_leak if moments.any() else 1.0
+        has_committed = thorough or not self._is_exploring(tasks).all()
+        leak = self._given_leak if has_committed and moments.any() else 1.0
         if leak is None:
-            reach = len(_LEAKS) if thorough else 1
+            reach = len(_LEAKS) if thorough else 2
             steps = range(len(_LEAKS))[max(0, self._leak_step - reach) : self._leak_step + reach + 1]
             self._leak_step = max(
                 steps, key=lambda step: log_evidence(statistics, _soft_projection(axes, rank, _LEAKS[step]))

@@ -11,11 +11,14 @@ from latent_agents.bandit.bases import better_units
 from latent_agents.bandit.beliefs import Posterior
 from latent_agents.bandit.columns import Columns
 from latent_agents.bandit.kernels import Floats, Ints
-from latent_agents.bandit.shared_prior import SharedPrior, fit_prior
+from latent_agents.bandit.shared_prior import SharedPrior, fit_prior, outlier_chance
 from latent_agents.bandit.statistics import Statistics
-from latent_agents.bandit.variances import fit_unshared
+from latent_agents.bandit.variances import fit_unshared, is_informative, is_sound_start
 
-_PASSES, _THOROUGH_PASSES = 3, 30
+_PASSES, _THOROUGH_PASSES = 6, 30
+_SURE_OUTLIER = 0.7
+# The prior is fitted on enough tasks to have so many rewards, and at least so many tasks, for each feature.
+_REWARDS_A_FEATURE, _TASKS_A_FEATURE = 1000, 10
 
 
 class ProjectedLinUCB(LinearBanditAgent):
@@ -51,6 +54,7 @@ class ProjectedLinUCB(LinearBanditAgent):
         self._thompson = bool(thompson)
         self._prior = SharedPrior(Columns.none(self._reader.dimension), self._variances)
         self._fitted_means: Floats | None = None
+        self._strangeness = np.zeros(self._reader.n_tasks + 1)
 
     @property
     def subspace(self) -> Floats:
@@ -63,11 +67,34 @@ class ProjectedLinUCB(LinearBanditAgent):
         """The number of shared directions found so far."""
         return int(self.subspace.shape[1])
 
+    @property
+    def outlier_probabilities(self) -> Floats:
+        """For each task, the probability that it lies off the subspace, as last worked out."""
+        return outlier_chance(self._strangeness[:-1])
+
+    def add_tasks(self, count: int = 1) -> Ints:
+        ids = super().add_tasks(count)
+        self._strangeness = np.pad(self._strangeness, (0, count))
+        return ids
+
+    def _teachers(self, tasks: Ints, thorough: bool) -> Ints:
+        """The tasks that the prior is fitted on. An outlier with much data would bend the subspace."""
+        statistics, dimension = self._records.statistics, self._reader.dimension
+        chosen = tasks[
+            (self.outlier_probabilities[tasks] < _SURE_OUTLIER) | (statistics.counts[tasks] < dimension)
+        ]
+        if 2 * len(chosen) <= len(tasks):
+            return tasks
+        if not thorough:
+            chosen = statistics.thinned(chosen, _REWARDS_A_FEATURE * dimension, _TASKS_A_FEATURE * dimension)
+        return chosen if is_informative(statistics.take(chosen)) else tasks
+
     def _fit_prior(self, tasks: Ints, thorough: bool) -> None:
+        tasks = self._teachers(tasks, thorough)
         statistics, old_basis = self._records.statistics.take(tasks), self._basis
         self._basis = better_units(statistics, old_basis)
         statistics, start = statistics.transformed(self._basis), self._prior
-        if not self._is_fitted or self._basis is not old_basis:
+        if not (self._is_fitted and self._basis is old_basis and is_sound_start(start.variances, statistics)):
             start, thorough = (
                 SharedPrior(Columns.none(statistics.dimension), fit_unshared(statistics, None)),
                 True,
@@ -82,16 +109,21 @@ class ProjectedLinUCB(LinearBanditAgent):
         self._fitted_means = None  # The next reward outdates them.
 
     def _posterior(self, statistics: Statistics, tasks: Ints) -> Posterior:
-        return self._prior.beliefs(
+        posterior, self._strangeness[tasks] = self._prior.beliefs(
             statistics, None if self._fitted_means is None else self._fitted_means[tasks]
-        )[0]
+        )
+        return posterior
 
     def _get_options(self) -> dict[str, Any]:
         return super()._get_options() | {"thompson": self._thompson}
 
     def _get_state(self) -> dict[str, Any]:
-        return super()._get_state() | {"columns": self._prior.columns._asdict()}
+        return super()._get_state() | {
+            "columns": self._prior.columns._asdict(),
+            "strangeness": self._strangeness,
+        }
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
         self._prior = SharedPrior(Columns(**state["columns"]), self._variances)
+        self._strangeness = state["strangeness"]

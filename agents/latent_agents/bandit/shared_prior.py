@@ -31,7 +31,7 @@ class SharedPrior(NamedTuple):
         """
         inlier, outlier = self._posteriors(statistics)
         strangeness = outlier.log_evidence - inlier.log_evidence
-        chance = expit(strangeness + logit(_OUTLIER_CHANCE))
+        chance = outlier_chance(strangeness)
         means = inlier.means if fitted is None else np.where(np.isnan(fitted), inlier.means, fitted)
         means += chance[:, None] * (outlier.means - means)
         inlier.factors[chance > 0.5] = outlier.factors[chance > 0.5]
@@ -40,7 +40,7 @@ class SharedPrior(NamedTuple):
     def directions(self) -> Floats:
         """The shared directions (d, rank) that stand out from the doubt about them and the tasks' own parts."""
         _, sizes, axes = np.linalg.svd(self.columns.means, full_matrices=False)
-        doubt = np.einsum("jaa->j", self.columns.covariances).max()
+        doubt = np.sum(axes @ self.columns.covariances.sum(0) * axes, axis=1) * 3
         return axes[sizes**2 > doubt + self.variances.ratio * self.variances.noise].T
 
     def _posteriors(self, statistics: Statistics) -> tuple[Posterior, Posterior]:
@@ -55,28 +55,33 @@ class SharedPrior(NamedTuple):
         )
 
 
+def outlier_chance(strangeness: Floats) -> Floats:
+    """The probability of being an outlier, given the log evidence for it."""
+    return np.asarray(expit(strangeness + logit(_OUTLIER_CHANCE)))
+
+
 def fit_prior(statistics: Statistics, start: SharedPrior, passes: int) -> tuple[SharedPrior, Floats]:
     """Alternate between the columns and the variances. Returns the prior and each task's mean."""
-    columns, variances = start
+    columns, better = start
     # The shared mean gets a chance to return, however little use it was before.
     relevances = columns.relevances.copy()
-    total = np.sum(columns.means[1:] ** 2) / statistics.dimension + variances.ratio * variances.noise
-    relevances[0] = max(relevances[0], total / len(statistics.gram))
+    relevances[0] = max(relevances[0], columns.breadth(better) / len(statistics.gram))
     columns = columns._replace(relevances=relevances)
     for _ in range(passes):
-        marginal = marginalise(statistics, variances.ratio)
+        variances, marginal = better, marginalise(statistics, better.ratio)
         fit = ColumnFit(columns, marginal, variances)
         fit.sweep()
         fit.propose()
         for _ in range(_SWEEPS):
             if fit.sweep() < _SETTLED_MOVE:
                 break
-        grew = len(fit.columns.means) > len(columns.means)
-        old, columns, centres = variances, fit.columns, fit.centres()
-        variances = improve(
-            old, statistics, marginal, centres, shared=fit.support[1:].sum() > _SHARED * statistics.dimension
-        )
-        if has_settled(old, variances, statistics) and not grew:
+        grew, columns = len(fit.columns.means) > len(columns.means), fit.columns
+        centres = fit.centres(columns.breadth(variances))
+        is_shared = fit.settled_entries > _SHARED * statistics.dimension
+        better = improve(variances, statistics, marginal, centres, shared=is_shared)
+        if has_settled(variances, better, statistics) and not grew:
             break
-    own_parts = old.ratio * (old.centring @ marginal.cross - centres.pulls)
-    return SharedPrior(columns, variances), centres.means + own_parts
+    own_parts = variances.ratio * (variances.centring @ marginal.cross - centres.pulls)
+    if not has_settled(variances, better._replace(noise=variances.noise, ratio=variances.ratio), statistics):
+        better = better._replace(offset=variances.offset)  # The columns were fitted around this offset.
+    return SharedPrior(columns, better), centres.means + own_parts

@@ -42,6 +42,11 @@ class Statistics(NamedTuple):
             return Statistics(*(sums[tasks[0] : tasks[-1] + 1] for sums in self))
         return Statistics(*(sums[tasks] for sums in self))
 
+    def thinned(self, tasks: Ints, rewards: float, at_least: int) -> Ints:
+        """Evenly spaced ones of `tasks`: enough to have about so many rewards, and `at_least` so many."""
+        wanted = max(at_least, round(len(tasks) * rewards / self.counts[tasks].sum()))
+        return tasks if wanted >= len(tasks) else tasks[np.arange(wanted) * len(tasks) // wanted]
+
     def transformed(self, basis: NDArray[np.float64] | None) -> "Statistics":
         """The statistics of the features x @ basis. `None` stands for the identity."""
         if basis is None:

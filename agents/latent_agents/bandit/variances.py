@@ -14,8 +14,10 @@ from latent_agents.bandit.statistics import Statistics
 
 _SIGNAL_TO_NOISE = (1e-5, 1e5)  # The range of ratio * x.x, in which the algebra stays accurate.
 _LOG_STEPS = np.linspace(-3, 3, 121)
-_OFFSET_EVIDENCE = 9.0  # An offset counts once it is three standard errors from zero.
-_SETTLED_STEP = 0.3
+_OFFSET_EVIDENCE = (
+    9.0  # An offset counts once it is three standard errors from zero; a needless one costs data.
+)
+_SETTLED_STEP = 0.2
 
 
 class Variances(NamedTuple):
@@ -48,7 +50,7 @@ class Centres(NamedTuple):
         pulls: H c_p, shape (tasks, d).
         doubt: sum of tr(H Cov c_p).
         pull_doubt: sum of tr(H Cov c_p H).
-        offset_overlap: the part of 1'K1 that a change of the centres could explain too.
+        offset_overlap, pull_overlap: the parts of 1'K1 and 1'K(residuals) that the centres could explain too.
     """
 
     means: Floats
@@ -56,6 +58,7 @@ class Centres(NamedTuple):
     doubt: float = 0.0
     pull_doubt: float = 0.0
     offset_overlap: float = 0.0
+    pull_overlap: float = 0.0
 
 
 def is_informative(statistics: Statistics) -> bool:
@@ -63,11 +66,17 @@ def is_informative(statistics: Statistics) -> bool:
     return bool(statistics.totals[:, 0, 0].any()) and statistics.squared_arm_length > 0
 
 
+def is_sound_start(variances: Variances, statistics: Statistics) -> bool:
+    """Whether earlier variances are still in range. One huge reward or arm can put them far outside it."""
+    is_noisy_enough = variances.noise > _least_noise(statistics) / 10
+    return is_noisy_enough and variances.ratio * statistics.squared_arm_length < 10 * _SIGNAL_TO_NOISE[1]
+
+
 def first_guess(statistics: Statistics) -> Variances:
     """Half of the rewards' variance is noise, and half is signal."""
     (squares, total), (_, count) = statistics.totals.sum(0)
     variance = max(squares / count - (total / count) ** 2, _least_noise(statistics))
-    offset = _beyond_chance(total / count, count / variance)
+    offset = float(total / count) if total**2 > _OFFSET_EVIDENCE * count * variance else 0.0
     variance += (total / count - offset) ** 2
     return Variances(variance / 2, 1 / statistics.squared_arm_length, offset)
 
@@ -87,8 +96,9 @@ def marginalise(statistics: Statistics, ratio: float) -> Marginal:
 def improve(
     variances: Variances, statistics: Statistics, marginal: Marginal, centres: Centres, *, shared: bool
 ) -> Variances:
-    """One scoring step on the ratio, with the noise at its best value, and one Newton step on the offset.
+    """One joint scoring step on the ratio and the offset, with the noise at its best value.
 
+    Greedy choices tie the two closely together, so steps on each alone would swing back and forth for ever.
     While tasks have few rewards, noise and signal look alike, so log(ratio x.x) has the prior N(0, 4). Once
     something is `shared`, the prior leaves the ratio free to vanish.
     """
@@ -96,23 +106,36 @@ def improve(
     totals = marginal.totals.sum(0)
     scores = centring @ marginal.cross
     squares = centring @ totals @ centring + np.vdot(centres.pulls - 2 * scores, centres.means)
-    noise = max((squares + centres.doubt) / count, _least_noise(statistics))
+    noise = max(float((squares + centres.doubt) / count), _least_noise(statistics))
 
     ratio = variances.ratio
     expected = ratio * np.einsum("pii->", marginal.gram)
     observed = ratio * (np.sum((scores - centres.pulls) ** 2) + centres.pull_doubt) / noise
     information = max(ratio**2 * np.vdot(marginal.gram, marginal.gram) - expected**2 / count, 0.0)
-    information *= max(1 - ratio * centres.pull_doubt / variances.noise / expected, 0.2) ** 2
+    information *= max(1 - ratio * centres.pull_doubt / variances.noise / expected, 0.2)
+
     length = statistics.squared_arm_length
     candidates = np.clip(ratio * length * np.exp(_LOG_STEPS), *_SIGNAL_TO_NOISE)
-    change = candidates / (ratio * length) - 1
-    penalty = (np.log(np.maximum(candidates, 1.0) if shared else candidates) / 2) ** 2
-    best = np.argmin((expected - observed) * change + information * change**2 / 2 + penalty)
+    changes = candidates / (ratio * length) - 1
+    misfits = (expected - observed) * changes + information * changes**2 / 2
+    misfits += (np.log(np.maximum(candidates, 1.0) if shared else candidates) / 2) ** 2
 
-    offset_weight = max(totals[1, 1] - centres.offset_overlap, 1e-9 * count)
-    offset_residual = totals[1] @ centring - np.vdot(marginal.cross[:, 1], centres.means)
-    offset = _beyond_chance(variances.offset + offset_residual / offset_weight, offset_weight / noise)
-    return Variances(float(noise), float(candidates[best] / length), offset)
+    # Moving the offset by `shift` adds (weight shift^2 - 2 pull shift) / s^2 to a candidate's misfit.
+    weight = max(totals[1, 1] - centres.offset_overlap, 1e-9 * totals[1, 1], 1e-12)
+    coupling = (
+        ratio * np.vdot(marginal.cross[:, 1], scores - centres.pulls) * weight / max(totals[1, 1], weight)
+    )
+    pulls = totals[1] @ centring - np.vdot(marginal.cross[:, 1], centres.means) - centres.pull_overlap
+    pulls = pulls - coupling * changes
+    without = misfits + variances.offset * (weight * variances.offset + 2 * pulls) / noise
+    damping = max(1.5 * coupling**2 / (weight * noise) - information / 2, 0.0)  # Keeps the misfit convex.
+    with_offset = misfits - pulls**2 / (weight * noise) + damping * changes**2
+    if with_offset.min() + _OFFSET_EVIDENCE < without.min():
+        best = with_offset.argmin()
+        return Variances(
+            noise, float(candidates[best] / length), float(variances.offset + pulls[best] / weight)
+        )
+    return Variances(noise, float(candidates[without.argmin()] / length))
 
 
 def has_settled(old: Variances, new: Variances, statistics: Statistics) -> bool:
@@ -125,7 +148,7 @@ def has_settled(old: Variances, new: Variances, statistics: Statistics) -> bool:
 
 def fit_unshared(statistics: Statistics, start: Variances | None, steps: int = 12) -> Variances:
     """The variances of tasks that share nothing: every centre is zero."""
-    variances = start or first_guess(statistics)
+    variances = start if start and is_sound_start(start, statistics) else first_guess(statistics)
     zeros = np.zeros_like(statistics.cross[:, 0])
     for _ in range(steps):
         old, marginal = variances, marginalise(statistics, variances.ratio)
@@ -142,11 +165,6 @@ def noise_alone(statistics: Statistics, marginal: Marginal, variances: Variances
 
 
 def _least_noise(statistics: Statistics) -> float:
+    """A floor for the noise variance, which keeps noiseless rewards within the range of accurate algebra."""
     (squares, total), (_, count) = statistics.totals.sum(0)
     return float(1e-6 * max(squares - total**2 / count, 1e-6 * squares) / count)
-
-
-def _beyond_chance(estimate: float, precision: float) -> float:
-    """Shrink an estimate to zero unless the data demand it: a needless offset would cost information."""
-    evidence = estimate**2 * precision
-    return float(estimate * (1 - (_OFFSET_EVIDENCE / evidence) ** 2)) if evidence > _OFFSET_EVIDENCE else 0.0

@@ -1,6 +1,7 @@
 """Reading who rated what from a long or a wide table."""
 
 import logging
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -144,7 +145,8 @@ def _labels(table: Table, column: str) -> tuple[Indices, list[str]]:
 def _sorted_codes(codes: Indices, labels: list[str]) -> tuple[Indices, list[str]]:
     """Renumber the labels in use. Shorter ones come first, which sorts numbered names by number."""
     used = np.flatnonzero(np.bincount(codes)).tolist()
-    used.sort(key=lambda code: (len(labels[code]), labels[code]))
+    texts = [unicodedata.normalize("NFC", label) for label in labels]
+    used.sort(key=lambda code: (len(texts[code]), texts[code]))
     renumbered = np.zeros(len(labels), np.intp)
     renumbered[used] = np.arange(len(used))
     return renumbered[codes], [labels[code] for code in used]

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from latent_agents.compiled import lean_kernel
-from latent_agents.tabular.audit import doubtful_actions
+from latent_agents.tabular.audit import Audit
 from latent_agents.tabular.counts import END, Floats, Ints, grown
 from latent_agents.tabular.decoders import Decoder
 from latent_agents.tabular.encoders import Encoder
@@ -21,24 +22,12 @@ from latent_agents.tabular.pooling import Pooling
 _WARM_UP_STEPS_AN_ID = 1.6
 _DECODE_GROWTH, _SETTLED_DECODE_GROWTH = 1.25, 2.0
 _FEW_MOVED, _SETTLING_STEPS_AN_ID = 0.01, 10
-_AUDIT_RATE = 1 / 3
 _LEAST_PLAN_LIFE = 20
 _STATES_A_WAITING_STEP = 50
 _SWEEPS, _SWEEPS_FROM_COLD = 30, 1000
 _MOST_PENDING = 50_000
 _NEVER = 2**62
-_SAVED = (
-    "steps",
-    "_decode_at",
-    "_plan_at",
-    "_audit_at",
-    "_wake_at",
-    "_wait_until",
-    "_index",
-    "_values",
-    "_trials",
-    "_discount",
-)
+_SAVED = "steps", "_decode_at", "_plan_at", "_wake_at", "_wait_until", "_index", "_values", "_discount"
 
 
 class Learner:
@@ -64,20 +53,17 @@ class Learner:
         self.steps = 0
         self._decode_at = self._wake_at = encoder.warm_up
         self._plan_at, self._wait_until = _NEVER, _NEVER  # No plan until the warm-up ends.
-        self._audit_at = 0
+        self._audit = Audit()  # Due throughout the warm-up, which sends every choice the slow way.
         self._index = np.zeros((0, n_actions))
         self._values = np.zeros(1)
         self._policy: list[int] = []
         self._plays_left: list[int] = []  # By pair, until its count has doubled.
-        self._trials: dict[
-            int, tuple[int, float]
-        ] = {}  # By id: an audited action, and its lead over the plan.
         self._discount = 1.0
         self._greedy: tuple[tuple[int, int], Floats] | None = None
 
     def choose(self, identity: int) -> int:
         """The action to play at a known id."""
-        if self.steps < self._audit_at and identity not in self._trials:
+        if self.steps < self._audit.due and identity not in self._audit.trials:
             return self._policy[self._states[identity]]
         return self._depart_from_plan(identity, self._policy[self._states[identity]], None)
 
@@ -86,7 +72,7 @@ class Learner:
         self.pooling.note_mask(identity, mask)
         state = self._states[identity]
         action = self._policy[state] if mask[self._policy[state]] else self._next_best(state, mask)
-        if self.steps < self._audit_at and identity not in self._trials:
+        if self.steps < self._audit.due and identity not in self._audit.trials:
             return action
         return self._depart_from_plan(identity, action, mask)
 
@@ -100,7 +86,7 @@ class Learner:
         """Learn from one step between known ids; `next_identity` is `END` if it terminated."""
         self._pending += identity, action, next_identity, reward
         self.steps += 1
-        if identity in self._trials:
+        if identity in self._audit.trials:
             self._judge_trial(identity, action, next_identity, reward)
         pair = self._states[identity] * self._n_actions + action
         self._plays_left[pair] -= 1
@@ -177,14 +163,17 @@ class Learner:
         values, self._values = self._padded_values(int(before.max()) + 1), np.zeros(self.pooling.n_states + 1)
         if same_ids:
             self._values[after] = values[before]
-        else:
-            self._trials.clear()
         steady = _n_moved(before, after) <= _FEW_MOVED * len(after)
         settled = steady and self.steps >= _SETTLING_STEPS_AN_ID * len(after)
         self._decode_at = math.ceil(self.steps * (_SETTLED_DECODE_GROWTH if settled else _DECODE_GROWTH))
-        if self._plan_at == _NEVER:
-            self._schedule_audit()
+        if not self._audits:
+            self._audit.due = _NEVER
+        elif self._plan_at == _NEVER:
+            self._audit.schedule(self.steps, self._rng)
         self._plan(_SWEEPS_FROM_COLD)
+        self._audit.close_trials(
+            lambda each, action: not same_ids or action == self._policy[self._states[each]]
+        )
         return steady
 
     def _padded_values(self, n_states: int) -> Floats:
@@ -206,42 +195,34 @@ class Learner:
         self._plan_at = max(self._wait_until, self.steps + int(life))
         self._wake_at = min(self._plan_at, self._decode_at)
 
-    def _depart_from_plan(self, identity: int, action: int, mask: Bools | None) -> int:
-        """The uniform action of the warm-up, or an audit: the doubtful action tried least at this id."""
+    def _depart_from_plan(self, identity: int, planned: int, mask: Bools | None) -> int:
+        """The uniform action of the warm-up, or an action under audit."""
         if self._plan_at == _NEVER:
             return self.choose_at_random(mask)
-        if identity in self._trials:
-            on_trial = self._trials[identity][0]
-            return on_trial if mask is None or mask[on_trial] else action
-        self._schedule_audit()
-        enough, tries = math.log(self.steps), self.pooling.experience.counts.visits[identity]
-        values = self._padded_values(len(self._policy))
-        doubtful = doubtful_actions(
-            self.pooling.counts, values, np.array(self._policy), self._states[identity], enough
-        )
-        actions = (doubtful & (tries < enough) & (True if mask is None else mask)).nonzero()[0]
-        if len(actions):
-            action = int(actions[tries[actions].argmin()])
-            self._trials[identity] = action, 0.0
-        return action
+        audit = self._audit
+        if identity in audit.trials:
+            on_trial = audit.trials[identity][0]
+            return on_trial if mask is None or mask[on_trial] else planned
+        if not audit.is_ripe(self.pooling, identity, planned, self.steps):
+            return planned
+        audit.schedule(self.steps, self._rng)
+        values, policy = self._padded_values(len(self._policy)), np.array(self._policy)
+        action = audit.open_trial(self.pooling, identity, values, policy, self.steps, mask)
+        return planned if action is None else action
 
     def _judge_trial(self, identity: int, action: int, next_identity: int, reward: float) -> None:
-        """An audited action stays on at its id while it leads, so a bad one loses about one step's worth."""
-        on_trial, lead = self._trials.pop(identity)
         state, after = self._states[identity], END if next_identity == END else self._states[next_identity]
-        if action == on_trial != self._policy[state] and max(state, after) < len(self._index):
-            lead += float(reward + self._discount * self._values[after] - self._index[state].max())
-            if lead > 0:
-                self._trials[identity] = action, lead
-
-    def _schedule_audit(self) -> None:
-        wait = self._rng.geometric(_AUDIT_RATE / math.sqrt(self.steps)) if self._audits else _NEVER
-        self._audit_at = self.steps + int(wait)
+        advantage = -math.inf
+        if max(state, after) < len(self._index):
+            planned_worth = self._index[state, self._policy[state]]
+            advantage = float(reward + self._discount * self._values[after] - planned_worth)
+        self._audit.judge(identity, action, self._policy[state], advantage)
 
     def get_state(self) -> dict[str, Any]:
         """All that `set_state` needs."""
         return {name.lstrip("_"): getattr(self, name) for name in _SAVED} | {
             "pooling": self.pooling.get_state(),
+            "audit": asdict(self._audit),
             "policy": np.array(self._policy, np.int64),
             "plays_left": np.array(self._plays_left, np.int64),
         }
@@ -251,6 +232,7 @@ class Learner:
         for name in _SAVED:
             setattr(self, name, state[name.lstrip("_")])
         self._adopt(Pooling.from_state(state["pooling"]))
+        self._audit = Audit(**state["audit"])
         self._policy, self._plays_left, self._rng = (
             state["policy"].tolist(),
             state["plays_left"].tolist(),

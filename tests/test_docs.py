@@ -44,7 +44,7 @@ def name_of(page):
     return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", filter(script_of, PAGES), ids=name_of)
+@pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)], ids=name_of)
 def test_examples_run(page, tmp_path):
     (tmp_path / "page.py").write_text(PRELUDE + script_of(page), "utf-8")
     environment = os.environ | {"MPLBACKEND": "Agg"}

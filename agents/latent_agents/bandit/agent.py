@@ -154,10 +154,13 @@ class LinearBanditAgent(BaseAgent):
         """With no `rng`, the choice is greedy."""
         records, draws = self._records, _NO_DRAWS
         if self._thompson and rng:
+            stream = rng.bit_generator.state
             draws = rng.standard_normal((len(offers.tasks), self._reader.dimension))
         alpha = 0.0 if rng is None else AUTOMATIC if self._alpha is None else self._alpha
         choices, table = choose_arms(
-            *offers[:3],
+            offers.tasks,
+            offers.arms,
+            offers.allowed,
             draws,
             records.totals,
             records.returns,
@@ -169,6 +172,8 @@ class LinearBanditAgent(BaseAgent):
             float(self._horizon or 0),
         )
         if FAULT in choices.tolist():
+            if self._thompson and rng:
+                rng.bit_generator.state = stream
             if len(offers.allowed) and not offers.allowed.any(axis=1).all():
                 raise ValueError("the mask allows no arm")
             raise ValueError(f"the arms' features {_RANGE}")

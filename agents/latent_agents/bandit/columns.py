@@ -14,9 +14,9 @@ from latent_agents.bandit.kernels import Floats, inverse_factors
 from latent_agents.bandit.variances import Centres, Marginal, Variances
 
 MAX_RANK = 40
-_LEAST_SUPPORT = 0.02
-_EDGE_SHARE = 0.9
-_MAX_NEW = 3
+_LEAST_SUPPORT = 0.02  # A column goes when the data settle fewer of its entries.
+_EDGE_SHARE = 0.9  # A direction is tried a little before it is certain.
+_MAX_NEW = 3  # Columns at a time, or as many as there are already.
 _WIDEST_PRIOR = 1e12
 
 
@@ -61,12 +61,12 @@ class ColumnFit:
         """How many entries of W the data settled in the last sweep."""
         return float(self._support[1:].sum())
 
-    def propose(self) -> int:
-        """Add columns along which the tasks' residuals vary more than chance explains; return their number."""
+    def propose(self) -> None:
+        """Add columns along which the tasks' residuals vary more than chance explains."""
         n_tasks, dimension = self._scores.shape
         room = min(MAX_RANK, n_tasks - 1, dimension - 1) + 1 - len(self._means)
         if room <= 0:
-            return 0
+            return
         residuals = self._scores - (self._coefficients[:, None] @ self._pulls)[:, 0]
         expected = self._marginal.gram.sum(0) * self._noise
         padded = expected + 0.01 * np.trace(expected) / dimension * np.eye(dimension)
@@ -75,7 +75,7 @@ class ColumnFit:
         chance = (1 + np.sqrt(explored / n_tasks)) ** 2  # The edge of the Marchenko-Pastur law.
         count = min(room, max(_MAX_NEW, len(self._means)), np.sum(excess > _EDGE_SHARE * chance))
         if not count:
-            return 0
+            return
         directions = directions.T[-count:]
         pulls = self._pull(directions)
         reach = np.sum(pulls * directions, axis=2)
@@ -87,7 +87,6 @@ class ColumnFit:
         self._covariances = np.vstack([self._covariances, np.zeros((count, dimension, dimension))])
         self._relevances = np.append(self._relevances, np.mean(self._means[-count:] ** 2, axis=1))
         self._update_coefficients()
-        return int(count)
 
     def sweep(self) -> float:
         """Update everything once. Returns how far the centres moved, in standard errors a column entry."""

@@ -91,7 +91,7 @@ class MetaETC(LinearBanditAgent):
         self._products = np.pad(self._products, ((0, count), (0, 0)))
         return ids
 
-    def _is_exploring(self, tasks: Ints) -> Any:
+    def _is_exploring(self, tasks: Ints | slice) -> Any:
         return self._records.totals[tasks, 1, 1] < self.exploration_rounds
 
     def _explore(self, offers: Offers, rng: np.random.Generator) -> Ints:

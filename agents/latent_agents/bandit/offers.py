@@ -11,6 +11,7 @@ from latent_agents.bandit.kernels import Ints
 from latent_gym.experiment.protocol import UnsupportedSpaceError
 
 _ALLOW_ALL = np.empty((0, 0), np.bool_)
+_INTEGERS = int, np.integer
 _KEYS = {"task", "arms", "mask"}
 
 
@@ -41,7 +42,8 @@ class OfferReader:
         ):
             raise UnsupportedSpaceError(
                 "a linear bandit agent needs the observations {'task': Discrete(P), 'arms': Box(K, d)}, "
-                f"perhaps with a 'mask', and the actions Discrete(K); got {observation_space} and {action_space}"
+                "perhaps with a 'mask', and the actions Discrete(K); "
+                f"got {observation_space} and {action_space}"
             )
         self.has_tasks, self.dimension = "task" in parts, arms.shape[1]
         self.first_task, self.n_tasks = int(tasks.start), int(tasks.n)
@@ -86,7 +88,7 @@ class OfferReader:
 
 def _numbers(name: str, values: Any) -> NDArray[Any]:
     try:
-        is_narrow = isinstance(values, np.ndarray) and values.dtype == np.float32
+        is_narrow = isinstance(values, np.ndarray) and values.dtype.char == "f"
         return np.ascontiguousarray(values, np.float32 if is_narrow else np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
@@ -100,7 +102,7 @@ def _allowed(mask: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
 
 
 def _indices(name: str, values: Any, count: int, first: int, size: int) -> Ints:
-    if count == 1 and isinstance(values, int | np.integer) and 0 <= (index := int(values) - first) < size:
+    if count == 1 and isinstance(values, _INTEGERS) and 0 <= (index := int(values) - first) < size:
         return np.array((index,), np.int64)
     given = np.asarray(values)
     if given.size != count or (count and given.dtype.kind not in "iu"):

@@ -11,7 +11,7 @@ from latent_agents.bandit.bases import better_units
 from latent_agents.bandit.beliefs import Posterior
 from latent_agents.bandit.columns import Columns
 from latent_agents.bandit.kernels import Floats, Ints
-from latent_agents.bandit.shared_prior import SharedPrior, fit_prior, outlier_chance
+from latent_agents.bandit.shared_prior import SharedPrior, fit_prior
 from latent_agents.bandit.statistics import Statistics
 from latent_agents.bandit.variances import fit_unshared, is_informative, is_sound_start
 
@@ -54,7 +54,7 @@ class ProjectedLinUCB(LinearBanditAgent):
         self._thompson = bool(thompson)
         self._prior = SharedPrior(Columns.none(self._reader.dimension), self._variances)
         self._fitted_means: Floats | None = None
-        self._strangeness = np.zeros(self._reader.n_tasks + 1)
+        self._outlier_chances = np.zeros(self._reader.n_tasks + 1)
 
     @property
     def subspace(self) -> Floats:
@@ -67,21 +67,16 @@ class ProjectedLinUCB(LinearBanditAgent):
         """The number of shared directions found so far."""
         return int(self.subspace.shape[1])
 
-    @property
-    def outlier_probabilities(self) -> Floats:
-        """For each task, the probability that it lies off the subspace, as last worked out."""
-        return outlier_chance(self._strangeness[:-1])
-
     def add_tasks(self, count: int = 1) -> Ints:
         ids = super().add_tasks(count)
-        self._strangeness = np.pad(self._strangeness, (0, count))
+        self._outlier_chances = np.pad(self._outlier_chances, (0, count))
         return ids
 
     def _teachers(self, tasks: Ints, thorough: bool) -> Ints:
         """The tasks that the prior is fitted on. An outlier with much data would bend the subspace."""
         statistics, dimension = self._records.statistics, self._reader.dimension
         chosen = tasks[
-            (self.outlier_probabilities[tasks] < _SURE_OUTLIER) | (statistics.counts[tasks] < dimension)
+            (self._outlier_chances[tasks] < _SURE_OUTLIER) | (statistics.counts[tasks] < dimension)
         ]
         if 2 * len(chosen) <= len(tasks):
             return tasks
@@ -109,7 +104,7 @@ class ProjectedLinUCB(LinearBanditAgent):
         self._fitted_means = None  # The next reward outdates them.
 
     def _posterior(self, statistics: Statistics, tasks: Ints) -> Posterior:
-        posterior, self._strangeness[tasks] = self._prior.beliefs(
+        posterior, self._outlier_chances[tasks] = self._prior.beliefs(
             statistics, None if self._fitted_means is None else self._fitted_means[tasks]
         )
         return posterior
@@ -120,10 +115,10 @@ class ProjectedLinUCB(LinearBanditAgent):
     def _get_state(self) -> dict[str, Any]:
         return super()._get_state() | {
             "columns": self._prior.columns._asdict(),
-            "strangeness": self._strangeness,
+            "outlier_chances": self._outlier_chances,
         }
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
         self._prior = SharedPrior(Columns(**state["columns"]), self._variances)
-        self._strangeness = state["strangeness"]
+        self._outlier_chances = state["outlier_chances"]

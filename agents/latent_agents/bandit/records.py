@@ -41,8 +41,8 @@ class Records(NamedTuple):
         needed = 8 * (_WORKING_COPIES * numbers + _WORKING_MATRICES * dimension**2)
         if needed > (free := psutil.virtual_memory().available):
             raise ValueError(
-                f"too large: {n_tasks:,} tasks of dimension {dimension:,} need about {needed / 1e9:,.1f} GB of "
-                f"memory, and {free / 1e9:,.1f} GB are free; use fewer features or tasks"
+                f"too large: {n_tasks:,} tasks of dimension {dimension:,} need about {needed / 1e9:,.1f} GB "
+                f"of memory, and {free / 1e9:,.1f} GB are free; use fewer features or tasks"
             )
         return cls(*(np.zeros((n_tasks + 1, *shape)) for shape in shapes))
 

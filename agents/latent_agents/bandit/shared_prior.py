@@ -13,8 +13,9 @@ from latent_agents.bandit.variances import Variances, has_settled, improve, marg
 
 _OUTLIER_CHANCE = 0.2
 _SWEEPS = 5
-_SHARED = 0.25
+_SHARED = 0.25  # Something is shared once the data settle this many entries of W for each feature.
 _SETTLED_MOVE = 0.1
+_CLEAR = 3.0
 
 
 class SharedPrior(NamedTuple):
@@ -24,24 +25,23 @@ class SharedPrior(NamedTuple):
     variances: Variances
 
     def beliefs(self, statistics: Statistics, fitted: Floats | None = None) -> tuple[Posterior, Floats]:
-        """Each task's belief, and the log evidence for its being an outlier.
+        """Each task's belief, and the probability that it is an outlier.
 
         `fitted` holds the means that `fit_prior` found, or NaN for tasks that it did not see. They are better
         than Bayes' rule on the fitted prior, which would count those tasks' data twice.
         """
         inlier, outlier = self._posteriors(statistics)
-        strangeness = outlier.log_evidence - inlier.log_evidence
-        chance = outlier_chance(strangeness)
+        chance = expit(outlier.log_evidence - inlier.log_evidence + logit(_OUTLIER_CHANCE))
         means = inlier.means if fitted is None else np.where(np.isnan(fitted), inlier.means, fitted)
         means += chance[:, None] * (outlier.means - means)
         inlier.factors[chance > 0.5] = outlier.factors[chance > 0.5]
-        return inlier._replace(means=means), strangeness
+        return inlier._replace(means=means), chance
 
     def directions(self) -> Floats:
-        """The shared directions (d, rank) that stand out from the doubt about them and the tasks' own parts."""
+        """The shared directions (d, rank) that stand out from their doubt and from the tasks' own parts."""
         _, sizes, axes = np.linalg.svd(self.columns.means, full_matrices=False)
-        doubt = np.sum(axes @ self.columns.covariances.sum(0) * axes, axis=1) * 3
-        return axes[sizes**2 > doubt + self.variances.ratio * self.variances.noise].T
+        doubt = np.sum(axes @ self.columns.covariances.sum(0) * axes, axis=1)
+        return np.asarray(axes[sizes**2 > _CLEAR * doubt + self.variances.ratio * self.variances.noise].T)
 
     def _posteriors(self, statistics: Statistics) -> tuple[Posterior, Posterior]:
         centre, free = self.columns.means[0], self.columns.means[1:]
@@ -53,11 +53,6 @@ class SharedPrior(NamedTuple):
             condition(statistics, self.variances, centre, axes / sizes @ axes.T),
             ridge_posterior(statistics, isotropic),
         )
-
-
-def outlier_chance(strangeness: Floats) -> Floats:
-    """The probability of being an outlier, given the log evidence for it."""
-    return np.asarray(expit(strangeness + logit(_OUTLIER_CHANCE)))
 
 
 def fit_prior(statistics: Statistics, start: SharedPrior, passes: int) -> tuple[SharedPrior, Floats]:

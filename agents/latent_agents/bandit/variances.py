@@ -1,8 +1,8 @@
 """The sizes of the noise and of each task's own part, and the rewards' offset, by marginal likelihood.
 
 Task p pays y = offset + X (c_p + delta_p) + noise. The centre c_p comes from the caller, the noise is
-N(0, s^2) and the task's own part delta_p is N(0, ratio s^2 I). With delta_p integrated out, the residuals have
-the precision K / s^2, where K = (I + ratio X X')^-1.
+N(0, s^2) and the task's own part delta_p is N(0, ratio s^2 I). With delta_p integrated out, the residuals
+have the precision K / s^2, where K = (I + ratio X X')^-1.
 """
 
 from typing import NamedTuple
@@ -50,7 +50,7 @@ class Centres(NamedTuple):
         pulls: H c_p, shape (tasks, d).
         doubt: sum of tr(H Cov c_p).
         pull_doubt: sum of tr(H Cov c_p H).
-        offset_overlap, pull_overlap: the parts of 1'K1 and 1'K(residuals) that the centres could explain too.
+        offset_overlap, pull_overlap: the parts of 1'K1 and 1'K(residuals) that the centres could explain.
     """
 
     means: Floats
@@ -112,6 +112,7 @@ def improve(
     expected = ratio * np.einsum("pii->", marginal.gram)
     observed = ratio * (np.sum((scores - centres.pulls) ** 2) + centres.pull_doubt) / noise
     information = max(ratio**2 * np.vdot(marginal.gram, marginal.gram) - expected**2 / count, 0.0)
+    # The centres follow the ratio, which flattens the misfit.
     information *= max(1 - ratio * centres.pull_doubt / variances.noise / expected, 0.2)
 
     length = statistics.squared_arm_length

@@ -91,7 +91,7 @@ class LinearTasks(Dealer):
         coefficients = random_stream(model_seed, "tasks").standard_normal((self.n_tasks, self.rank))
         inside = _unit(coefficients) @ self.subspace.T
         if not (leak or self.n_outliers):
-            return inside
+            return np.asarray(inside)
         if self.rank == self.dimension:
             raise ValueError("n_outliers and leak need a rank below the dimension: nothing lies outside")
         outside = random_stream(model_seed, "outliers").standard_normal(inside.shape)

@@ -10,11 +10,11 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 from contextualbandits.linreg import LinearRegression
-from harness import Job, SpeedCase
 from mabwiser.mab import MAB, LearningPolicy
 from sklearn.linear_model import Ridge
 from vowpalwabbit import Workspace
 
+from harness import Job, SpeedCase
 from latent_agents import LinTS, LinUCB, MetaETC, ProjectedLinUCB
 from latent_gym.envs.bandit.linear_tasks import LinearTasks
 

@@ -15,9 +15,9 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from harness import Figure, report
 from threadpoolctl import threadpool_limits
 
+from harness import Figure, report
 from latent_agents import LinTS, LinUCB, MetaETC, ProjectedLinUCB
 from latent_gym.envs.bandit.linear_tasks import LinearTasks
 

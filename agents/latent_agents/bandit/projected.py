@@ -17,8 +17,8 @@ from latent_agents.bandit.variances import fit_unshared, is_informative, is_soun
 
 _PASSES, _THOROUGH_PASSES = 6, 30
 _SURE_OUTLIER = 0.7
-# The prior is fitted on enough tasks to have so many rewards, and at least so many tasks, for each feature.
-_REWARDS_A_FEATURE, _TASKS_A_FEATURE = 1000, 10
+# During play the prior is fitted on just enough tasks to reach all of these; more would add little but time.
+_REWARDS_A_FEATURE, _TASKS_A_FEATURE, _TASKS_A_COLUMN = 1000, 10, 150
 
 
 class ProjectedLinUCB(LinearBanditAgent):
@@ -81,7 +81,8 @@ class ProjectedLinUCB(LinearBanditAgent):
         if 2 * len(chosen) <= len(tasks):
             return tasks
         if not thorough:
-            chosen = statistics.thinned(chosen, _REWARDS_A_FEATURE * dimension, _TASKS_A_FEATURE * dimension)
+            at_least = max(_TASKS_A_FEATURE * dimension, _TASKS_A_COLUMN * len(self._prior.columns.means))
+            chosen = statistics.thinned(chosen, _REWARDS_A_FEATURE * dimension, at_least)
         return chosen if is_informative(statistics.take(chosen)) else tasks
 
     def _fit_prior(self, tasks: Ints, thorough: bool) -> None:
@@ -90,10 +91,8 @@ class ProjectedLinUCB(LinearBanditAgent):
         self._basis = better_units(statistics, old_basis)
         statistics, start = statistics.transformed(self._basis), self._prior
         if not (self._is_fitted and self._basis is old_basis and is_sound_start(start.variances, statistics)):
-            start, thorough = (
-                SharedPrior(Columns.none(statistics.dimension), fit_unshared(statistics, None)),
-                True,
-            )
+            start = SharedPrior(Columns.none(statistics.dimension), fit_unshared(statistics, None))
+            thorough = True
         self._prior, means = fit_prior(statistics, start, _THOROUGH_PASSES if thorough else _PASSES)
         self._variances = self._prior.variances
         self._fitted_means = np.full_like(self._records.means, np.nan)
@@ -115,10 +114,11 @@ class ProjectedLinUCB(LinearBanditAgent):
     def _get_state(self) -> dict[str, Any]:
         return super()._get_state() | {
             "columns": self._prior.columns._asdict(),
+            "outlier_share": self._prior.outlier_share,
             "outlier_chances": self._outlier_chances,
         }
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
-        self._prior = SharedPrior(Columns(**state["columns"]), self._variances)
+        self._prior = SharedPrior(Columns(**state["columns"]), self._variances, state["outlier_share"])
         self._outlier_chances = state["outlier_chances"]

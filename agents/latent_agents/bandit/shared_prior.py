@@ -11,7 +11,7 @@ from latent_agents.bandit.kernels import Floats
 from latent_agents.bandit.statistics import Statistics
 from latent_agents.bandit.variances import Variances, has_settled, improve, marginalise
 
-_OUTLIER_CHANCE = 0.2
+_EXPECTED_OUTLIERS, _OUTLIER_SHARES = 40, (0.04, 0.2)
 _SWEEPS = 5
 _SHARED = 0.25  # Something is shared once the data settle this many entries of W for each feature.
 _SETTLED_MOVE = 0.1
@@ -23,6 +23,7 @@ class SharedPrior(NamedTuple):
 
     columns: Columns
     variances: Variances
+    outlier_share: float = _OUTLIER_SHARES[1]
 
     def beliefs(self, statistics: Statistics, fitted: Floats | None = None) -> tuple[Posterior, Floats]:
         """Each task's belief, and the probability that it is an outlier.
@@ -31,7 +32,7 @@ class SharedPrior(NamedTuple):
         than Bayes' rule on the fitted prior, which would count those tasks' data twice.
         """
         inlier, outlier = self._posteriors(statistics)
-        chance = expit(outlier.log_evidence - inlier.log_evidence + logit(_OUTLIER_CHANCE))
+        chance = expit(outlier.log_evidence - inlier.log_evidence + logit(self.outlier_share))
         means = inlier.means if fitted is None else np.where(np.isnan(fitted), inlier.means, fitted)
         means += chance[:, None] * (outlier.means - means)
         inlier.factors[chance > 0.5] = outlier.factors[chance > 0.5]
@@ -57,10 +58,10 @@ class SharedPrior(NamedTuple):
 
 def fit_prior(statistics: Statistics, start: SharedPrior, passes: int) -> tuple[SharedPrior, Floats]:
     """Alternate between the columns and the variances. Returns the prior and each task's mean."""
-    columns, better = start
+    (columns, better, _), n_tasks = start, len(statistics.gram)
     # The shared mean gets a chance to return, however little use it was before.
     relevances = columns.relevances.copy()
-    relevances[0] = max(relevances[0], columns.breadth(better) / len(statistics.gram))
+    relevances[0] = max(relevances[0], columns.breadth(better) / n_tasks)
     columns = columns._replace(relevances=relevances)
     for _ in range(passes):
         variances, marginal = better, marginalise(statistics, better.ratio)
@@ -79,4 +80,6 @@ def fit_prior(statistics: Statistics, start: SharedPrior, passes: int) -> tuple[
     own_parts = variances.ratio * (variances.centring @ marginal.cross - centres.pulls)
     if not has_settled(variances, better._replace(noise=variances.noise, ratio=variances.ratio), statistics):
         better = better._replace(offset=variances.offset)  # The columns were fitted around this offset.
-    return SharedPrior(columns, better), centres.means + own_parts
+    # The more tasks a prior has described, the less likely it is to miss the next.
+    outlier_share = float(np.clip(_EXPECTED_OUTLIERS / n_tasks, *_OUTLIER_SHARES))
+    return SharedPrior(columns, better, outlier_share), centres.means + own_parts

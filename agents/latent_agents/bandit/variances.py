@@ -34,7 +34,7 @@ class Variances(NamedTuple):
 
 
 class Marginal(NamedTuple):
-    """Statistics with K between the factors: X'KX, (y, 1)'KX and (y, 1)'K(y, 1), and the sum of log |K^-1|."""
+    """Statistics with K between the factors: X'KX, (y, 1)'KX and (y, 1)'K(y, 1), and sum log |K^-1|."""
 
     gram: Floats
     cross: Floats
@@ -50,7 +50,7 @@ class Centres(NamedTuple):
         pulls: H c_p, shape (tasks, d).
         doubt: sum of tr(H Cov c_p).
         pull_doubt: sum of tr(H Cov c_p H).
-        offset_overlap, pull_overlap: the parts of 1'K1 and 1'K(residuals) that the centres could explain.
+        offset_overlap, pull_overlap: what the centres could explain of 1'K1 and 1'K(residuals).
     """
 
     means: Floats

@@ -4,6 +4,7 @@ Some users supply the items' features, and others are the tasks. A task is offer
 really rated and has not yet been served.
 """
 
+import logging
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from latent_gym.mdp.checks import Floats, Indices, whole_number
 _USUAL_TASKS, _USUAL_ARMS, _USUAL_ROUNDS, _USUAL_DIMENSION = 500, 20, 30, 30
 _PSEUDO_RATINGS = 5
 _LARGEST_RATING = 1e100
+
+logger = logging.getLogger("latent_gym")
 
 
 class Logs(NamedTuple):
@@ -76,7 +79,8 @@ class Replay(Dealer):
         users, items, rewards = self._known
         return Logs(users.copy(), self.features[items].astype(np.float64), rewards.copy())
 
-    def rewind(self) -> None:
+    def rewind(self, *, after_end: bool = False) -> None:
+        self._is_repeating = after_end
         # Each task's stretch of the deck holds its served ratings, then those on offer, then the rest.
         self._deck = np.arange(len(self._items))
 
@@ -91,6 +95,12 @@ class Replay(Dealer):
         return Offers(tasks, arms, rewards, rewards.max(axis=1, keepdims=True) - rewards)
 
     def record(self, turns: Any, actions: Any) -> None:
+        if self._is_repeating:
+            self._is_repeating = False
+            logger.warning(
+                "The replay is over after %d steps. From here it repeats ratings that an agent may remember.",
+                self.n_turns,
+            )
         first = self._first_unserved(turns)
         self._swap(first, first + actions)
 

@@ -48,8 +48,8 @@ class Dealer(ABC):
     def record(self, turns: Any, actions: Any) -> None:  # noqa: B027
         """Take note of what was chosen from the latest offers of these turns."""
 
-    def rewind(self) -> None:  # noqa: B027
-        """Forget all choices."""
+    def rewind(self, *, after_end: bool = False) -> None:  # noqa: B027
+        """Forget all choices. `after_end` says that the run goes on into another episode."""
 
     def spaces(self) -> tuple[spaces.Dict, spaces.Discrete]:
         """The observation and action spaces of one copy."""
@@ -78,7 +78,7 @@ class BanditEnv(Env[Any, Any]):
         super().reset(seed=seed)
         if seed is not None or self._turn == self._dealer.n_turns:
             self._turn = 0
-            self._dealer.rewind()
+            self._dealer.rewind(after_end=seed is None)
         return self._observe(self._deal()), {"regret": 0.0}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -137,7 +137,7 @@ class BanditVectorEnv(BatchEnv):
         self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         if seed is not None:
-            self._rewind()
+            self._rewind(after_end=False)
         return super().reset(seed=seed, options=options)
 
     def render(self) -> tuple[Any, ...]:
@@ -150,13 +150,13 @@ class BanditVectorEnv(BatchEnv):
     def _is_over(self) -> bool:
         return self._dealer.n_turns is not None and self._turn + self.num_envs > self._dealer.n_turns
 
-    def _rewind(self) -> None:
+    def _rewind(self, *, after_end: bool) -> None:
         self._turn = 0
-        self._dealer.rewind()
+        self._dealer.rewind(after_end=after_end)
 
     def _restart(self, copies: Indices) -> None:
         if self._is_over:
-            self._rewind()
+            self._rewind(after_end=True)
 
     def _advance(self, actions: Indices) -> tuple[Floats, Flags, Floats]:
         if self._ended is not None and not len(self._ended):  # The step that only resets uses up no turn.

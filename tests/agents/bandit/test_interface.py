@@ -41,7 +41,8 @@ def test_masks_and_arm_sets_of_any_size(agent_class):
         arms, mask = rng.normal(size=(size, 5)), rng.permutation(size) <= size // 3
         arms[~mask] = np.nan  # Padding may hold anything.
         obs = {"task": int(size % 3), "arms": arms, "mask": mask}
-        assert mask[action := agent.act(obs)]
+        action = agent.act(obs)
+        assert mask[action]
         assert (np.isneginf(agent.scores(obs).score) == ~mask).all()
         agent.observe(obs, action, arms[action, 0])
 

@@ -34,7 +34,8 @@ def test_scores_equal_ridge_regression_after_every_update(basis):
         obs, reduced, inverse = {"task": task, "arms": arms}, arms @ basis, np.linalg.inv(grams[task])
         expected = reduced @ inverse @ sums[task] + 1.3 * np.sqrt(np.diag(reduced @ inverse @ reduced.T))
         np.testing.assert_allclose(agent.scores(obs).score, expected, atol=1e-10)
-        assert (action := agent.act(obs)) == expected.argmax()
+        action = agent.act(obs)
+        assert action == expected.argmax()
         agent.observe(obs, action, reward)
         grams[task] += np.outer(reduced[action], reduced[action])
         sums[task] += reward * reduced[action]

@@ -46,6 +46,16 @@ def test_an_episode_serves_real_ratings_once_each_across_time_limits(wide, copie
     assert [row[2] for row in rows] == pytest.approx([wide.loc[row[:2]] for row in rows])
 
 
+def test_stepping_into_a_second_episode_is_reported(wide, caplog):
+    env = gym.make(ID, ratings=wide, n_tasks=2, rounds=1)
+    env.reset(seed=0)
+    assert [env.step(0)[2] for _ in range(2)] == [False, True]
+    env.reset()
+    assert "repeats" not in caplog.text
+    env.step(0)
+    assert "repeats" in caplog.text
+
+
 def test_the_tasks_ratings_reach_neither_features_nor_logs(wide):
     changed = wide.copy()
     changed.iloc[:6] = 99.0

@@ -138,9 +138,8 @@ class Learner:
                 self._decode()
         elif self.steps >= self._wait_until:
             self._plan(_SWEEPS)
-        elif (
-            self._plan_at != _NEVER
-        ):  # Plans over many states are dear, so make do with the next best action.
+        elif self._plan_at != _NEVER:
+            # Plans over many states are dear, so make do with the next best action for a few steps.
             self._plan_at = self._wait_until
             self._wake_at = min(self._plan_at, self._decode_at)
             state = pair // self._n_actions
@@ -233,11 +232,8 @@ class Learner:
             setattr(self, name, state[name.lstrip("_")])
         self._adopt(Pooling.from_state(state["pooling"]))
         self._audit = Audit(**state["audit"])
-        self._policy, self._plays_left, self._rng = (
-            state["policy"].tolist(),
-            state["plays_left"].tolist(),
-            rng,
-        )
+        self._policy, self._plays_left = state["policy"].tolist(), state["plays_left"].tolist()
+        self._rng = rng
 
 
 def _n_moved(before: Ints, after: Ints) -> int:

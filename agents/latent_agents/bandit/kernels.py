@@ -23,7 +23,7 @@ _SAME_ARM = 0.005  # Arms are the same when their squared distance is this share
 _DARING = 0.7
 _RETURNS_ASSUMED = 300.0
 _MOST_FRESH_USES = 2.0
-_DRAW_SHARE, _LEAST_DRAW_WEIGHT = 0.4, 0.2  # The best of K draws lies about 2.5 standard errors up.
+_DRAW_SHARE = 0.4  # The best of K draws lies about 2.5 standard errors up.
 
 
 @vectorised_kernel
@@ -42,17 +42,21 @@ def _later_uses(count: float, dimension: int, return_rate: float, horizon: float
     """How often what a reward teaches can still be used: on fresh arms, and on the same arm's returns.
 
     A fresh arm covers one direction of the d, and later arms will cover it too at no cost, hence the cap.
-    Without a horizon, a task is taken to last as long again as it has lasted.
+    Without a horizon, a task is taken to last as long again as it has lasted, this round included.
     """
-    remaining = max(horizon - count - 1, 0.0) if horizon else count
+    remaining = max(horizon - count - 1, 0.0) if horizon else count + 1
     returns = return_rate * (remaining if horizon else remaining + _RETURNS_ASSUMED)
     return min(remaining / dimension, _MOST_FRESH_USES), returns
 
 
 @vectorised_kernel
 def _bonus_weight(uses: tuple[float, float], variance: float) -> float:
-    """In standard errors. v / (1 + v) is the share of an arm's variance that one more reward removes."""
-    return math.sqrt(_DARING * math.log(max(1.0, uses[0] + uses[1] * variance / (1 + variance))))
+    """In standard errors. v / (1 + v) is the share of an arm's variance that one more reward removes.
+
+    A reward that would settle much is worth a little at once, unless no round is left.
+    """
+    weight = math.sqrt(_DARING * math.log(max(1.0, uses[0] + uses[1] * variance / (1 + variance))))
+    return max(weight, min(variance, 1.0) / 2) if uses[0] else weight
 
 
 @vectorised_kernel
@@ -88,7 +92,7 @@ def choose_arms(
         np.dot(offer, factors[row].T, whitened)
         pooled = returns[-1, 0] / max(returns[-1, 1], 1.0)
         uses = _later_uses(count, dimension, (returns[task, 0] + pooled) / (returns[task, 1] + 1), horizon)
-        draw_weight = max(_LEAST_DRAW_WEIGHT, _DRAW_SHARE * _bonus_weight(uses, 1.0))
+        draw_weight = _DRAW_SHARE * _bonus_weight(uses, 1.0)
         best, choice = -np.inf, FAULT
         for turn in range(n_arms):
             arm = (turn + task + int(count)) % n_arms  # So that ties do not all go to one arm.

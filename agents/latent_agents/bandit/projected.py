@@ -16,7 +16,8 @@ from latent_agents.bandit.statistics import Statistics
 from latent_agents.bandit.variances import fit_unshared, is_informative, is_sound_start
 
 _PASSES, _THOROUGH_PASSES = 6, 30
-_SURE_OUTLIER = 0.7
+_SURE_OUTLIER, _SURE_EARLY = 0.7, 0.9  # The second holds while a task has fewer rewards than features.
+_OWN_DIRECTION, _CROWD = 0.6, 8  # A leverage that no usual task has, given so many tasks a direction.
 # During play the prior is fitted on just enough tasks to reach all of these; more would add little but time.
 _REWARDS_A_FEATURE, _TASKS_A_FEATURE, _TASKS_A_COLUMN = 1000, 10, 150
 
@@ -73,11 +74,14 @@ class ProjectedLinUCB(LinearBanditAgent):
         return ids
 
     def _teachers(self, tasks: Ints, thorough: bool) -> Ints:
-        """The tasks that the prior is fitted on. An outlier with much data would bend the subspace."""
+        """The tasks that the prior is fitted on. An outlier would bend the subspace."""
         statistics, dimension = self._records.statistics, self._reader.dimension
-        chosen = tasks[
-            (self._outlier_chances[tasks] < _SURE_OUTLIER) | (statistics.counts[tasks] < dimension)
-        ]
+        sure = np.where(statistics.counts[tasks] < dimension, _SURE_EARLY, _SURE_OUTLIER)
+        chosen, subspace = tasks[self._outlier_chances[tasks] < sure], self.subspace
+        if len(chosen) >= _CROWD * subspace.shape[1] > 0:
+            # An outlier that won a direction of its own looks usual until it is left out.
+            leverages = np.sum(np.linalg.qr(self._records.means[chosen] @ subspace)[0] ** 2, axis=1)
+            chosen = chosen[leverages < _OWN_DIRECTION]
         if 2 * len(chosen) <= len(tasks):
             return tasks
         if not thorough:

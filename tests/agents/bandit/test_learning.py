@@ -102,8 +102,16 @@ def test_the_bonus_follows_what_can_still_be_used(play):
         mean, uncertainty, score = agent.scores({"task": 0, "arms": offer})
         return np.max((score - mean) / uncertainty)
 
-    assert weight("fresh") == weight("fixed", horizon=11) == 0
-    assert 0.5 < weight("fresh", horizon=1000) < 1 < 1.7 < weight("fixed") < weight("fixed", horizon=10**6)
+    assert weight("fresh", horizon=11) == weight("fixed", horizon=11) == 0
+    assert (
+        weight("fresh")
+        < 0.51
+        < weight("fresh", horizon=1000)
+        < 1
+        < 1.7
+        < weight("fixed")
+        < weight("fixed", horizon=10**6)
+    )
 
 
 def test_meta_etc_improves_with_more_tasks(play):

@@ -20,10 +20,10 @@ LARGEST = 1e30  # Of a feature or a reward. Its eighth power is still a float.
 AUTOMATIC = -1.0  # In place of alpha.
 FAULT = -1  # In place of a choice.
 _SAME_ARM = 0.005  # Arms are the same when their squared distance is this share of the usual one.
-_DARING = 0.7
+_DARING, _LEAST_WEIGHT = 0.7, 0.1
 _RETURNS_ASSUMED = 300.0
 _MOST_FRESH_USES = 2.0
-_DRAW_SHARE = 0.4  # The best of K draws lies about 2.5 standard errors up.
+_DRAW_SHARE, _LEAST_DRAW_WEIGHT = 0.4, 0.2  # The best of K draws lies about 2.5 standard errors up.
 
 
 @vectorised_kernel
@@ -53,10 +53,10 @@ def _later_uses(count: float, dimension: int, return_rate: float, horizon: float
 def _bonus_weight(uses: tuple[float, float], variance: float) -> float:
     """In standard errors. v / (1 + v) is the share of an arm's variance that one more reward removes.
 
-    A reward that would settle much is worth a little at once, unless no round is left.
+    While rounds are left, a small weight settles near ties in favour of the arm that teaches more.
     """
     weight = math.sqrt(_DARING * math.log(max(1.0, uses[0] + uses[1] * variance / (1 + variance))))
-    return max(weight, min(variance, 1.0) / 2) if uses[0] else weight
+    return max(weight, _LEAST_WEIGHT * min(variance, 1.0)) if uses[0] else weight
 
 
 @vectorised_kernel
@@ -92,7 +92,7 @@ def choose_arms(
         np.dot(offer, factors[row].T, whitened)
         pooled = returns[-1, 0] / max(returns[-1, 1], 1.0)
         uses = _later_uses(count, dimension, (returns[task, 0] + pooled) / (returns[task, 1] + 1), horizon)
-        draw_weight = _DRAW_SHARE * _bonus_weight(uses, 1.0)
+        draw_weight = max(_LEAST_DRAW_WEIGHT, _DRAW_SHARE * _bonus_weight(uses, 1.0))
         best, choice = -np.inf, FAULT
         for turn in range(n_arms):
             arm = (turn + task + int(count)) % n_arms  # So that ties do not all go to one arm.

@@ -136,6 +136,9 @@ def length(options: argparse.Namespace) -> Iterator[Figure]:
         table[steps] = errors(grid(1000, steps), labellers, options.seeds)
         for name, error in table[steps].items():
             yield Figure(f"grid T={steps}, {name}: error %", error, at_most=bounds.get((name, steps)))
+    for ablation in "random subspaces, told K", "no subspaces, told K":
+        lead = table[100][ablation] - table[100]["SubspaceClustering"]
+        yield Figure(f"grid T=100, {ablation}: points behind SubspaceClustering", lead, at_least=2)
     draw_errors(pd.DataFrame(table).T, len(options.seeds), options.out / "mixture-error.png")
 
 

@@ -116,7 +116,7 @@ def values_at(keys: Ints, values: Floats, wanted: Ints) -> Floats:
     if not len(keys):
         return np.zeros((len(wanted), values.shape[1]))
     places = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
-    return values[places] * (keys[places] == wanted)[:, None]
+    return np.asarray(values[places] * (keys[places] == wanted)[:, None])
 
 
 def added(keys: Ints, values: Floats, more_keys: Ints, more_values: Floats) -> tuple[Ints, Floats]:

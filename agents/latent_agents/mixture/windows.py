@@ -104,7 +104,7 @@ class Windows:
         visits = np.bincount(windows, minlength=2 * count)
         laws = csr_array((1 / visits[windows], (windows, columns)), (2 * count, len(seen)))
         visitors = np.count_nonzero(visits[split:count] * visits[count + split :])
-        moment = laws[split:count].T @ laws[count + split :] / max(1, int(visitors))
+        moment: Any = laws[split:count].T @ laws[count + split :] / max(1, int(visitors))
         moment = (moment + moment.T) / 2
         if len(seen) <= _WIDEST_DENSE:
             values, vectors = (np.flip(part, -1) for part in np.linalg.eigh(moment.toarray()))

@@ -40,6 +40,7 @@ class LinearBanditAgent(BaseAgent):
     """Plays by upper confidence bounds or Thompson sampling. A subclass says how the prior is fitted."""
 
     _thompson = False
+    _first_weight = 0.0  # The least bonus in a task's first round, in standard errors.
 
     def __init__(
         self,
@@ -169,6 +170,7 @@ class LinearBanditAgent(BaseAgent):
             self._variances.offset,
             math.sqrt(self._variances.noise),
             alpha,
+            self._first_weight if self._is_fitted else 0.0,
             float(self._horizon or 0),
         )
         if FAULT in choices.tolist():

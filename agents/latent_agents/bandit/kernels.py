@@ -20,7 +20,7 @@ LARGEST = 1e30  # Of a feature or a reward. Its eighth power is still a float.
 AUTOMATIC = -1.0  # In place of alpha.
 FAULT = -1  # In place of a choice.
 _SAME_ARM = 0.005  # Arms are the same when their squared distance is this share of the usual one.
-_DARING, _LEAST_WEIGHT = 0.7, 0.1
+_DARING = 0.7
 _RETURNS_ASSUMED = 300.0
 _MOST_FRESH_USES = 2.0
 _DRAW_SHARE, _LEAST_DRAW_WEIGHT = 0.4, 0.2  # The best of K draws lies about 2.5 standard errors up.
@@ -42,21 +42,17 @@ def _later_uses(count: float, dimension: int, return_rate: float, horizon: float
     """How often what a reward teaches can still be used: on fresh arms, and on the same arm's returns.
 
     A fresh arm covers one direction of the d, and later arms will cover it too at no cost, hence the cap.
-    Without a horizon, a task is taken to last as long again as it has lasted, this round included.
+    Without a horizon, a task is taken to last as long again as it has lasted.
     """
-    remaining = max(horizon - count - 1, 0.0) if horizon else count + 1
+    remaining = max(horizon - count - 1, 0.0) if horizon else count
     returns = return_rate * (remaining if horizon else remaining + _RETURNS_ASSUMED)
     return min(remaining / dimension, _MOST_FRESH_USES), returns
 
 
 @vectorised_kernel
 def _bonus_weight(uses: tuple[float, float], variance: float) -> float:
-    """In standard errors. v / (1 + v) is the share of an arm's variance that one more reward removes.
-
-    While rounds are left, a small weight settles near ties in favour of the arm that teaches more.
-    """
-    weight = math.sqrt(_DARING * math.log(max(1.0, uses[0] + uses[1] * variance / (1 + variance))))
-    return max(weight, _LEAST_WEIGHT * min(variance, 1.0)) if uses[0] else weight
+    """In standard errors. v / (1 + v) is the share of an arm's variance that one more reward removes."""
+    return math.sqrt(_DARING * math.log(max(1.0, uses[0] + uses[1] * variance / (1 + variance))))
 
 
 @vectorised_kernel
@@ -72,6 +68,7 @@ def choose_arms(
     offset: float,
     noise: float,
     alpha: float,
+    first_weight: float,
     horizon: float,
 ) -> tuple[Ints, Floats]:
     """The best arm of each offer, or `FAULT`; and every arm's mean, uncertainty and score, shape (3, n, K).
@@ -107,7 +104,7 @@ def choose_arms(
                 for i in range(dimension):
                     deviation += whitened[arm, i] * draws[item, i]
             else:
-                deviation, weight = spread, _bonus_weight(uses, variance)
+                deviation, weight = spread, max(_bonus_weight(uses, variance), 0.0 if count else first_weight)
             score = mean + deviation * (noise * weight if alpha == AUTOMATIC else alpha)
             if len(allowed) and not allowed[item, arm]:
                 score = -np.inf

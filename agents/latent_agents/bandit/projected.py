@@ -31,6 +31,8 @@ class ProjectedLinUCB(LinearBanditAgent):
         horizon: the number of rewards that each task will have in all, if you know it.
     """
 
+    _first_weight = 0.1  # Or a shared mean that is next to nothing would decide a newcomer's first choice.
+
     def __init__(
         self,
         observation_space: Space[Any],

@@ -58,10 +58,14 @@ def refuse_misfits(planned: Iterable[tuple[Slot, Run]]) -> None:
     for slot, run in {(slot.agent, slot.setting): (slot, run) for slot, run in planned}.values():
         env_name = with_values(run.env.id, slot.env_values)
         try:
-            with make_env(run):
-                pass
+            with make_env(run) as env:
+                step_limit = getattr(env.unwrapped, "step_limit", math.inf)
         except Exception as error:  # Envs refuse bad arguments in every possible way.
             raise ValueError(f"cannot make {env_name}: {error}") from error
+        if run.steps > step_limit:
+            raise ValueError(
+                f"{env_name} has data for {step_limit:,} steps, not {run.steps:,}; set fewer steps"
+            )
         if refusal := _refusal(run):
             raise ValueError(f"{slot.agent} cannot run on {env_name}: {refusal}") from refusal
 

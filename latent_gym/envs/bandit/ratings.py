@@ -33,7 +33,8 @@ class RatingsBanditEnv(BanditEnv):
 
     ## Episode End
     Terminates after `n_tasks * rounds` steps. A further episode replays the same ratings, so measure an agent
-    on its first. `gym.make` also truncates after 1,000 steps unless `max_episode_steps=-1`.
+    on its first; `compare` refuses more steps than that, the env's `step_limit`. `gym.make` also truncates
+    after 1,000 steps unless `max_episode_steps=-1`.
 
     ## Information
     `regret`: the best reward on offer less the chosen one; 0.0 after a reset.
@@ -59,6 +60,7 @@ class RatingsBanditEnv(BanditEnv):
         **arguments: Any,
     ) -> None:
         self.model = _replay(ratings, model_seed, arguments)
+        self.step_limit = self.model.n_turns
         super().__init__(self.model, render_mode)
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import latent_gym  # noqa: F401
+import latent_gym
 from latent_gym.envs.bandit.ratings_table import read_ratings
 
 ID = "RatingsBandit-v0"
@@ -115,3 +115,10 @@ def test_faults_are_named(wide):
     ]:
         with pytest.raises(ValueError, match=message):
             gym.make(ID, ratings=table, **arguments)
+
+
+def test_a_study_cannot_outlast_the_ratings():
+    sizes = {"n_tasks": 10, "rounds": 5}
+    with pytest.raises(ValueError, match="has data for 50 steps, not 51"):
+        latent_gym.compare(ID, ["random"], steps=51, seeds=1, env_args=sizes)
+    assert len(latent_gym.compare(ID, ["random"], steps=50, seeds=1, env_args=sizes).runs) == 1

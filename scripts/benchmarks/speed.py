@@ -11,8 +11,9 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import Figure, Job, SpeedCase, report, seconds
 from threadpoolctl import threadpool_limits
+
+from harness import Figure, Job, SpeedCase, report, seconds
 
 REPEAT_BELOW_SECONDS = 1.5
 

@@ -21,7 +21,7 @@ from harness import Figure, report
 from latent_agents import LinTS, LinUCB, MetaETC, ProjectedLinUCB
 from latent_gym.envs.bandit.linear_tasks import LinearTasks
 
-ROUNDS, FIRST_SEED = 1000, 1000
+ROUNDS, FIRST_SEED = 1000, 2000
 NOISES = 0.1, 0.5
 # By name: the env's arguments, the number of seeds, and the target at each noise.
 CASES: dict[str, tuple[dict[str, Any], int, tuple[float, float]]] = {

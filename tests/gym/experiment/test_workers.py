@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
@@ -116,9 +117,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_one_job(cluster, toy
 
 
 def test_an_agent_that_kills_every_worker_it_meets_fails_alone(cluster, toys):
-    results = compare(
-        toys.Coins, [toys.Fatal, toys.Fixed], steps=1, seeds=1, scheduler=cluster.scheduler_address
-    )
+    class Fatal(toys.Fatal):
+        def act(self, obs):
+            time.sleep(1.5)  # Dask's nanny gives up on a worker that dies while it is still starting.
+            return super().act(obs)
+
+    results = compare(toys.Coins, [Fatal, toys.Fixed], steps=1, seeds=1, scheduler=cluster.scheduler_address)
     assert (results.failures.agent.tolist(), results.runs.agent.tolist()) == (["Fatal"], ["Fixed"])
 
 

@@ -30,8 +30,8 @@ def vectorised_kernel(function: Function) -> Function:
 
 
 def lean_kernel(function: Function) -> Function:
-    """A kernel that makes no array. It counts no references, so it compiles sooner and runs faster."""
-    return kernel(function, _nrt=False)
+    """A kernel that makes no array. It counts no references and is inlined, so calls to it cost nothing."""
+    return kernel(function, _nrt=False, forceinline=True)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

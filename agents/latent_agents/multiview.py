@@ -14,6 +14,7 @@ MAX_COMPONENTS = 64
 MAX_SYMBOLS = 1_000_000
 _DENSE_UP_TO = 256
 _RESTARTS = 4
+_ROWS_AT_ONCE = 8192
 
 
 class DegenerateViewsError(ValueError):
@@ -69,11 +70,9 @@ def decompose_three_views(
     if not (np.isfinite(counts).all() and (counts >= 0).all() and counts.sum() > 0):
         raise ValueError("weights must be finite and not negative, with at least one sample")
     shares = counts / counts.sum()
+    weighted = [view.T.multiply(shares) if sparse.issparse(view) else view.T * shares for view in views[:2]]
 
-    def moment(left: Any, right: Any) -> Any:
-        return left.T @ (sparse.diags_array(shares) @ right)
-
-    k13, k21, k23 = (moment(views[p], views[q]) for p, q in ((0, 2), (1, 0), (1, 2)))
+    k13, k21, k23 = (weighted[p] @ views[q] for p, q in ((0, 2), (1, 0), (1, 2)))
     rank = _rank_above_noise(k23, counts.sum(), rng) if n_components is None else n_components
     if not 1 <= rank <= min(MAX_COMPONENTS, *(view.shape[1] for view in views)):
         raise ValueError(
@@ -81,8 +80,7 @@ def decompose_three_views(
         )
     left, strengths, right = _leading_svd(k13, rank, rng)
     _require_full_rank(strengths)
-    # u1 = onto1 @ first and u3 = onto3 @ third, where `first` and `third` have `rank` coordinates.
-    first, third = views[0] @ left / strengths, views[2] @ right / strengths
+    # u1 = onto1 @ (left / strengths)' v1, and u3 = onto3 @ (right / strengths)' v3.
     onto1, onto3 = k23 @ right, k21 @ left
     basis = np.linalg.qr(np.hstack([onto1, onto3]))[0]
     second_moment = (basis.T @ onto1 / strengths) @ (onto3.T @ basis)
@@ -90,9 +88,13 @@ def decompose_three_views(
     squares, axes = squares[-rank:], basis @ axes[:, -rank:]
     _require_full_rank(squares)
     whiten = axes / np.sqrt(squares)
-    whitened = first @ (onto1.T @ whiten), third @ (onto3.T @ whiten), views[1] @ whiten
-    tensor = np.stack([moment(whitened[1] * column[:, None], whitened[2]) for column in whitened[0].T])
-    sizes, directions = _symmetric_parts(tensor, rng)
+    maps = left / strengths @ (onto1.T @ whiten), whiten, right / strengths @ (onto3.T @ whiten)
+    tensor = np.zeros((rank, rank * rank))
+    for start in range(0, len(shares), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        one, two, three = (view[rows] @ each for view, each in zip(views, maps, strict=True))
+        tensor += (one.T * shares[rows]) @ np.einsum("ni,nj->nij", two, three).reshape(len(one), -1)
+    sizes, directions = _symmetric_parts(tensor.reshape(rank, rank, rank), rng)
     middle = (axes * np.sqrt(squares)) @ directions * sizes
     outer = np.linalg.pinv(middle).T * sizes**2
     means = np.asarray(k21.T @ outer), middle, np.asarray(k23.T @ outer)

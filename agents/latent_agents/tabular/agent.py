@@ -1,5 +1,6 @@
 """`TabularAgent`: the public face of a decoder and a planner."""
 
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -84,6 +85,9 @@ class TabularAgent(BaseAgent):
             else:
                 return self._learner.choose(identity) + self._first_action
         keys, single = self._encoder.keys(obs)
+        if not single and action_mask is None and all(map(self._ids.__contains__, keys)):
+            numbers = map(self._learner.choose, map(self._ids.__getitem__, keys))
+            return np.fromiter(numbers, np.int64, len(keys)) + self._first_action
         masks = [None] * len(keys) if action_mask is None else self._checked_masks(action_mask, len(keys))
         if single:
             self._check_room(keys)
@@ -192,11 +196,13 @@ class TabularAgent(BaseAgent):
         if not single:
             real, next_is_real = self._autoreset.sound_rows(obs, rewards, next_obs, ended, cut)
             usable = (next_is_real | (real & ended)).tolist()
-        for use, *step in zip(
-            usable, keys, actions, rewards.tolist(), next_keys, ended.tolist(), strict=True
-        ):
-            if use:
-                self._observe_keys(*step)
+        ids, record = self._ids, self._learner.record
+        steps = zip(keys, actions, rewards.tolist(), next_keys, ended.tolist(), strict=True)
+        for key, number, paid, next_key, end in compress(steps, usable):
+            if key in ids and next_key in ids:
+                record(ids[key], number, END if end else ids[next_key], paid)
+            else:
+                self._observe_keys(key, number, paid, next_key, end)
 
     def _observe_keys(self, key: Any, action: int, reward: float, next_key: Any, terminated: bool) -> None:
         learner, encoder = self._learner, self._encoder

@@ -70,7 +70,7 @@ def decompose_three_views(
     if not (np.isfinite(counts).all() and (counts >= 0).all() and counts.sum() > 0):
         raise ValueError("weights must be finite and not negative, with at least one sample")
     shares = counts / counts.sum()
-    weighted = [view.T.multiply(shares) if sparse.issparse(view) else view.T * shares for view in views[:2]]
+    weighted = [view.T * shares for view in views[:2]]
 
     k13, k21, k23 = (weighted[p] @ views[q] for p, q in ((0, 2), (1, 0), (1, 2)))
     rank = _rank_above_noise(k23, counts.sum(), rng) if n_components is None else n_components
@@ -102,7 +102,7 @@ def decompose_three_views(
 
 
 def _as_rows(view: Any) -> Any:
-    values = view.tocsr() if hasattr(view, "tocsr") else np.asarray(view)
+    values = sparse.csr_array(view.tocsr()) if hasattr(view, "tocsr") else np.asarray(view)
     if values.ndim == 1 and values.size and values.dtype.kind in "iu" and values.min() >= 0:
         if values.max() >= MAX_SYMBOLS:
             raise ValueError(

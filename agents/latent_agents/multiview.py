@@ -102,7 +102,7 @@ def decompose_three_views(
 
 
 def _as_rows(view: Any) -> Any:
-    values = sparse.csr_array(view.tocsr()) if hasattr(view, "tocsr") else np.asarray(view)
+    values: Any = sparse.csr_array(view.tocsr()) if hasattr(view, "tocsr") else np.asarray(view)
     if values.ndim == 1 and values.size and values.dtype.kind in "iu" and values.min() >= 0:
         if values.max() >= MAX_SYMBOLS:
             raise ValueError(

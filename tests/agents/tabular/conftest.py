@@ -35,3 +35,19 @@ def trained():
         return env, agent, _train(env, agent, steps, seed=seed)[1]
 
     return build
+
+
+@pytest.fixture
+def train_on_batches():
+    """Steps a vector env that resets its own copies. Returns the last batch of observations."""
+
+    def run(envs, agent, steps):
+        obs, _ = envs.reset(seed=0)
+        for _ in range(steps):
+            actions = agent.act(obs)
+            next_obs, rewards, terminated, truncated, _ = envs.step(actions)
+            agent.observe(obs, actions, rewards, next_obs, terminated, truncated)
+            obs = next_obs
+        return obs
+
+    return run

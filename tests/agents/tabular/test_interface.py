@@ -58,27 +58,17 @@ def test_batches_count_only_true_edges(mode, end, told):
     assert (agent.model.rewards == 1).all()
 
 
-def test_learns_from_a_native_vector_env():
+def test_learns_from_a_native_vector_env(train_on_batches):
     envs = gym.make_vec("RichObsGrid-v0", 16)
     agent = SpectralUCRL(envs.single_observation_space, envs.single_action_space, seed=0)
-    obs, _ = envs.reset(seed=0)
-    for _ in range(1500):
-        actions = agent.act(obs)
-        next_obs, rewards, terminated, truncated, _ = envs.step(actions)
-        agent.observe(obs, actions, rewards, next_obs, terminated, truncated)
-        obs = next_obs
+    train_on_batches(envs, agent, 1500)
     assert envs.unwrapped.diagnostics(agent)["ari"] > 0.99
 
 
-def test_terminal_observations_in_batches_become_no_states():
+def test_terminal_observations_in_batches_become_no_states(train_on_batches):
     envs = gym.make_vec("FrozenLake-v1", 4, "sync")
     agent = UCRL(envs.single_observation_space, envs.single_action_space, seed=0)
-    obs, _ = envs.reset(seed=0)
-    for _ in range(2500):
-        actions = agent.act(obs)
-        next_obs, rewards, terminated, truncated, _ = envs.step(actions)
-        agent.observe(obs, actions, rewards, next_obs, terminated, truncated)
-        obs = next_obs
+    train_on_batches(envs, agent, 2500)
     assert np.flatnonzero(agent.decode(np.arange(16)) < 0).tolist() == [5, 7, 11, 12, 15]
 
 

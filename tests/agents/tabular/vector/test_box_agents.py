@@ -167,15 +167,10 @@ def test_observations_that_tell_nothing_make_one_state(space, draw):
     assert agent.predict(obs)[0] == 1
 
 
-def test_takes_the_batches_of_a_vector_env():
+def test_takes_the_batches_of_a_vector_env(train_on_batches):
     envs = gym.make_vec(VECTOR, 8, max_episode_steps=200)
     agent = SpectralUCRL(envs.single_observation_space, envs.single_action_space, seed=0)
-    obs, _ = envs.reset(seed=0)
-    for _ in range(700):
-        actions = agent.act(obs)
-        next_obs, rewards, terminated, truncated, _ = envs.step(actions)
-        agent.observe(obs, actions, rewards, next_obs, terminated, truncated)
-        obs = next_obs
+    obs = train_on_batches(envs, agent, 700)
     assert envs.unwrapped.diagnostics(agent)["ari"] > 0.99
     assert agent.decode(obs).tolist() == [agent.decode(each) for each in obs]
     assert agent.predict(obs)[0].tolist() == [agent.predict(each)[0] for each in obs]
